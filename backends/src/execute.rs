@@ -1,0 +1,127 @@
+//! Runs a problem on any backend, and checks that nothing changed but its outputs.
+
+use std::{fmt, ops::Range};
+
+use conform_ops::{Output, Problem};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::{Backend, Refusal};
+
+/// The size of each guard zone: a multiple of every device's alignment.
+pub const GUARD_BYTES: usize = 16 << 10;
+
+/// One of the three adjacent regions of a slot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Part {
+    /// The guard zone before the tensor.
+    Before,
+    /// The tensor, with the gaps of its view.
+    Tensor,
+    /// The guard zone after the tensor.
+    After,
+}
+
+impl Part {
+    /// Where the part lies in a slot whose tensor takes `tensor_bytes`.
+    pub fn range(self, tensor_bytes: usize) -> Range<usize> {
+        let end = GUARD_BYTES + tensor_bytes;
+        match self {
+            Part::Before => 0..GUARD_BYTES,
+            Part::Tensor => GUARD_BYTES..end,
+            Part::After => end..end + GUARD_BYTES,
+        }
+    }
+}
+
+/// Memory that a kernel should have left alone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Damage {
+    /// The name of the tensor.
+    pub tensor: String,
+    /// [`Part::Tensor`] if an input itself changed.
+    pub part: Part,
+    /// From the first changed byte of that part to the last.
+    pub bytes: Range<usize>,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Damage { tensor, bytes: Range { start, end }, .. } = self;
+        match self.part {
+            Part::Before => {
+                let (near, far) = (GUARD_BYTES - end + 1, GUARD_BYTES - start);
+                write!(f, "memory changed {near} to {far} bytes before the start of {tensor}")
+            }
+            Part::Tensor => write!(f, "the input {tensor} changed between bytes {start} and {}", end - 1),
+            Part::After => write!(f, "memory changed {} to {end} bytes past the end of {tensor}", start + 1),
+        }
+    }
+}
+
+/// What a backend made of a problem.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The bytes of each output, round after round.
+    pub outputs: Vec<ByteBuf>,
+    /// Empty unless something else changed too.
+    pub damage: Vec<Damage>,
+}
+
+/// NaN in every float type, so a kernel that reads past a tensor spoils its result. Each slot has its own, so a
+/// kernel that carries one slot's guard into another's does not go unseen.
+fn guard(slot: usize) -> Vec<u8> {
+    [0xE0 | slot as u8, 0x7F].repeat(GUARD_BYTES / 2)
+}
+
+/// Computes every round of a problem.
+pub fn execute(backend: &mut dyn Backend, problem: &Problem) -> Result<Answer, Refusal> {
+    let mut launch = backend.prepare(problem)?;
+    let names = problem.inputs.iter().map(|input| &input.name).chain(problem.outputs.iter().map(|output| &output.name));
+    let names: Vec<&String> = names.collect();
+    let first_output = problem.inputs.len();
+    for slot in 0..names.len() {
+        launch.write(slot, Part::Before, &guard(slot))?;
+        launch.write(slot, Part::After, &guard(slot))?;
+    }
+
+    let poison = |output: &Output| {
+        let mut bytes = Output::POISON.to_le_bytes().repeat(output.layout.bytes().div_ceil(4));
+        bytes.truncate(output.layout.bytes());
+        bytes
+    };
+    let poisons: Vec<Vec<u8>> = problem.outputs.iter().map(poison).collect();
+    let mut outputs = vec![ByteBuf::new(); poisons.len()];
+    for round in 0..problem.rounds() {
+        for (slot, input) in problem.inputs.iter().enumerate().filter(|(_, input)| input.changes_in(round)) {
+            launch.write(slot, Part::Tensor, input.bytes(round))?;
+        }
+        for (index, poison) in poisons.iter().enumerate() {
+            launch.write(first_output + index, Part::Tensor, poison)?;
+        }
+        launch.compute()?;
+        for (index, output) in outputs.iter_mut().enumerate() {
+            let bytes = launch.read(first_output + index, Part::Tensor)?;
+            output.extend(bytes.ok_or_else(|| Refusal::Failed("an output cannot be read back".to_owned()))?);
+        }
+    }
+
+    let mut damage = Vec::new();
+    for (slot, name) in names.into_iter().enumerate() {
+        let guard = guard(slot);
+        let input = problem.inputs.get(slot).map(|input| (Part::Tensor, input.bytes(problem.rounds() - 1)));
+        for (part, expected) in [(Part::Before, &guard[..]), (Part::After, &guard)].into_iter().chain(input) {
+            let changed = launch.read(slot, part)?.and_then(|found| difference(&found, expected));
+            damage.extend(changed.map(|bytes| Damage { tensor: name.clone(), part, bytes }));
+        }
+    }
+    Ok(Answer { outputs, damage })
+}
+
+fn difference(found: &[u8], expected: &[u8]) -> Option<Range<usize>> {
+    if found == expected {
+        return None;
+    }
+    let pairs = || found.iter().zip(expected);
+    Some(pairs().position(|(a, b)| a != b)?..pairs().rposition(|(a, b)| a != b)? + 1)
+}

@@ -1,0 +1,113 @@
+//! The kernels of a user's llama.cpp build, loaded at run time with no compiler and no headers.
+
+mod api;
+mod device;
+mod graph;
+mod launch;
+mod library;
+mod locate;
+mod op;
+
+use std::path::{Path, PathBuf};
+
+use api::Handle;
+use conform_ops::Problem;
+use device::Device;
+use library::Build;
+use locate::Files;
+use serde::{Deserialize, Serialize};
+
+use crate::{Backend, Discovery, Launch, Refusal, Target, target};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Address {
+    files: Files,
+    /// A CPU variant to load in place of the usual plug-ins.
+    variant: Option<PathBuf>,
+    /// The device's place among those loaded. Names need not be unique.
+    device: usize,
+    /// The name of an extra buffer type for the weights.
+    weight_layout: Option<String>,
+}
+
+pub(crate) fn discover(lib: &Path) -> Result<Discovery, String> {
+    let files = Files::find(lib)?;
+    let (build, mut warnings) = Build::load(&files)?;
+    if let Some(error) = Build::backend_path_error() {
+        return Err(error);
+    }
+    build.load_plugins(&files);
+    warnings.extend(build.idle_backends().iter().map(|name| format!("ggml's {name} backend found no device")));
+
+    let mut targets: Vec<Target> = Vec::new();
+    let mut add = |handles: Vec<Handle>, variant: Option<(String, PathBuf)>| {
+        let suffix = variant.as_ref().map(|(name, _)| format!("-{name}")).unwrap_or_default();
+        for (index, handle) in handles.into_iter().enumerate() {
+            let device = Device { build, handle };
+            let layouts = device.weight_layouts().into_iter().map(|(name, _)| Some(name));
+            for weight_layout in [None].into_iter().chain(layouts) {
+                let name = format!("{}{suffix}", weight_layout.clone().unwrap_or_else(|| device.name()));
+                let mut names = [name.clone()].into_iter().chain((2..).map(|count| format!("{name}.{count}")));
+                let variant = variant.as_ref().map(|(_, path)| path.clone());
+                targets.push(Target {
+                    device: names.find(|name| targets.iter().all(|other| other.device != *name)).expect("endless"),
+                    description: device.description(),
+                    driver: build.describe(),
+                    address: target::Address::Ggml(Address {
+                        files: files.clone(),
+                        variant,
+                        device: index,
+                        weight_layout,
+                    }),
+                });
+            }
+        }
+    };
+    add(build.devices(), None);
+    for variant in Build::cpu_variants(&files).into_iter().skip(1) {
+        add(build.load_plugin(&variant.1), Some(variant));
+    }
+    if targets.is_empty() {
+        let folder = files.backend_folder.display();
+        warnings.insert(0, format!("{} has no device: no backend in {folder} could be used", files.registry.display()));
+        return Err(warnings.join("; "));
+    }
+    Ok(Discovery { targets, warnings })
+}
+
+pub(crate) struct Ggml {
+    device: Device,
+    backend: Handle,
+    /// The buffer type of the weights, if it is not the device's own.
+    weight_layout: Option<Handle>,
+}
+
+impl Ggml {
+    pub fn open(address: &Address) -> Result<Ggml, String> {
+        let (build, _) = Build::load(&address.files)?;
+        let handles = match &address.variant {
+            Some(path) => build.load_plugin(path),
+            None => {
+                build.load_plugins(&address.files);
+                build.devices()
+            }
+        };
+        let device = Device { build, handle: *handles.get(address.device).ok_or("the device is gone")? };
+        let find = |wanted: &String| {
+            let found = device.weight_layouts().into_iter().find(|(name, _)| name == wanted);
+            found.map(|(_, buffer_type)| buffer_type).ok_or_else(|| format!("{wanted} is gone"))
+        };
+        let weight_layout = address.weight_layout.as_ref().map(find).transpose()?;
+        Ok(Ggml { device, backend: device.start()?, weight_layout })
+    }
+}
+
+impl Backend for Ggml {
+    fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
+        let graph = graph::Graph::new(self.device.build, problem)?;
+        let outputs = op::build(&graph, problem)?;
+        // SAFETY: the backend was started on this device.
+        unsafe { self.device.set_threads(self.backend, crate::threads(problem)) };
+        Ok(Box::new(launch::Run::place(self, problem, graph, &outputs)?))
+    }
+}

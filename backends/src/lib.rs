@@ -1,0 +1,61 @@
+//! Who computes: our kernels on the CPU and on Vulkan, and a user's llama.cpp build loaded at run time.
+//!
+//! A [`Backend`] only places tensors and runs an op. Poisoned outputs, guard zones and rounds are the work of
+//! [`execute`], so every backend gets the same checks. This crate never sees the reference.
+//!
+//! Drivers and kernels abort, hang and corrupt memory: call this crate from a process that you can afford to lose.
+
+mod cpu;
+mod execute;
+mod ggml;
+mod target;
+mod vulkan;
+
+use conform_ops::Problem;
+pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
+use serde::{Deserialize, Serialize};
+pub use target::{Discovery, Family, Target};
+
+/// One device, opened.
+pub trait Backend {
+    /// Checks that the device takes the problem, and makes room for its tensors.
+    fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal>;
+}
+
+/// A problem whose tensors have their places on a device. Slots count the inputs and then the outputs; each has a
+/// guard zone of [`GUARD_BYTES`] directly before it and another directly after.
+pub trait Launch {
+    /// Fills one part of a slot, whole.
+    fn write(&mut self, slot: usize, part: Part, bytes: &[u8]) -> Result<(), Refusal>;
+
+    /// Runs the op and waits for it.
+    fn compute(&mut self) -> Result<(), Refusal>;
+
+    /// Reads one part of a slot. `None` if the device keeps it in a form of its own, which outputs never are.
+    fn read(&mut self, slot: usize, part: Part) -> Result<Option<Vec<u8>>, Refusal>;
+}
+
+/// Why a backend gave no answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    /// The device declines the op, the type or the shape.
+    #[error("{0}")]
+    Unsupported(String),
+    /// We could not try.
+    #[error("{0}")]
+    Skipped(String),
+    /// The device took the problem and then reported an error. It should not be used again.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// The threads that a CPU target uses for a problem.
+fn threads(problem: &Problem) -> usize {
+    problem.case.threads().unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+/// The size of the tensor in each slot.
+fn slot_bytes(problem: &Problem) -> impl Iterator<Item = usize> {
+    let inputs = problem.inputs.iter().map(|input| input.layout.bytes());
+    inputs.chain(problem.outputs.iter().map(|output| output.layout.bytes()))
+}

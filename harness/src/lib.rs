@@ -1,0 +1,38 @@
+//! A numerical conformance harness for LLM kernels: the command line, planning and workers.
+//!
+//! Data flows one way: case, inputs, a backend's answer and the reference's, verdict, finding, report. Backends run
+//! only in worker processes; inputs are made and answers are judged here, where no kernel can reach them.
+
+mod cli;
+mod command;
+mod exit;
+mod output;
+mod plan;
+mod run;
+mod system;
+mod targets;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use cli::{Cli, Command};
+use exit::Error;
+
+/// Runs the command line of this process. Workers are started by running the same executable again, so this must
+/// be what its `main` calls.
+pub fn main() -> ExitCode {
+    let run = || match Cli::parse().command {
+        Command::Devices(arguments) => command::devices(&arguments),
+        Command::List(arguments) => command::list(&arguments),
+        Command::Run(arguments) => command::run(&arguments),
+        Command::Worker => worker::serve(),
+    };
+    // A bug of ours says nothing about the kernels, and `git bisect run` must not take it for a finding.
+    let bug = |_| Err(Error::CannotTest("this is a bug in conform, not in the kernels; please report it".to_owned()));
+    let exit = std::panic::catch_unwind(run).unwrap_or_else(bug).unwrap_or_else(|error| {
+        output::error(&error.to_string());
+        error.exit()
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,132 @@
+//! Groups one target's wrong results into findings.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use conform_ops::{Case, Key, Value};
+use conform_reports::{CaseResult, Finding, Verdict};
+
+/// Values of a key that a condition lists. More than this is no longer a pattern.
+const LISTED_VALUES: usize = 6;
+/// A condition is stated only if it rules out this share of the passing cases that the ones before it leave.
+const MIN_RULED_OUT: f64 = 0.25;
+
+/// What a reproducing command needs besides the case and the target.
+pub(crate) struct Invocation<'a> {
+    pub lib: Option<&'a Path>,
+    pub seed: u64,
+}
+
+impl Invocation<'_> {
+    fn command(&self, result: &CaseResult) -> String {
+        let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.replace('\0', ""), String::from);
+        let mut command = format!("conform run {} --backend {}", result.case, quote(&result.target));
+        if let Some(lib) = self.lib {
+            command += &format!(" --lib {}", quote(&lib.to_string_lossy()));
+        }
+        if self.seed != 0 {
+            command += &format!(" --seed {}", self.seed);
+        }
+        command
+    }
+}
+
+/// `results` has one entry for each case.
+pub(crate) fn group(cases: &[Case], results: &[CaseResult], invocation: &Invocation) -> Vec<Finding> {
+    let mut groups = BTreeMap::<_, Vec<(&Case, &CaseResult)>>::new();
+    for (case, result) in cases.iter().zip(results).filter(|(_, result)| result.verdict.is_finding()) {
+        groups.entry((result.verdict, case.op(), &result.cause)).or_default().push((case, result));
+    }
+    let finding = |mut members: Vec<(&Case, &CaseResult)>| {
+        members.sort_by(|a, b| a.0.cost().work.total_cmp(&b.0.cost().work));
+        let (case, smallest) = members[0];
+        let passed =
+            |(other, result): &(&Case, &CaseResult)| other.op() == case.op() && result.verdict == Verdict::Pass;
+        let passing = cases.iter().zip(results).filter(passed).map(|(case, _)| case).collect();
+        let wrong: Vec<&Case> = members.iter().map(|(case, _)| *case).collect();
+        Finding {
+            smallest: smallest.clone(),
+            cases: members.iter().map(|(_, result)| result.case.clone()).collect(),
+            conditions: conditions(&wrong, passing),
+            reproduce: invocation.command(smallest),
+        }
+    };
+    groups.into_values().map(finding).collect()
+}
+
+/// Something that holds for a key in every wrong case.
+struct Condition<'a> {
+    key: &'static str,
+    seen: BTreeSet<&'a Value>,
+}
+
+impl<'a> Condition<'a> {
+    fn new(key: &Key, wrong: &[&'a Case]) -> Condition<'a> {
+        Condition { key: key.name(), seen: wrong.iter().filter_map(|case| case.get(key.name())).collect() }
+    }
+
+    fn range(&self) -> Option<(&Value, &Value)> {
+        self.seen.first().copied().zip(self.seen.last().copied()).filter(|(first, _)| matches!(first, Value::Int(_)))
+    }
+
+    fn holds(&self, case: &Case) -> bool {
+        case.get(self.key).is_some_and(|value| match self.range() {
+            Some((min, max)) => (min..=max).contains(&value),
+            None => self.seen.len() > LISTED_VALUES || self.seen.contains(value),
+        })
+    }
+
+    /// A bound is stated only where a passing case lies beyond it.
+    fn describe(&self, passing: &[&Case]) -> String {
+        let key = self.key;
+        let values = || passing.iter().filter_map(|case| case.get(key));
+        match self.range().filter(|(min, max)| min != max) {
+            Some((min, max)) if values().all(|value| value <= max) => format!("{key} >= {min}"),
+            Some((min, max)) if values().all(|value| value >= min) => format!("{key} <= {max}"),
+            Some((min, max)) => format!("{key} from {min} to {max}"),
+            None => format!("{key} = {}", self.seen.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ")),
+        }
+    }
+}
+
+/// The few conditions that best set the wrong cases apart from the passing ones. One case is no pattern.
+fn conditions(wrong: &[&Case], mut passing: Vec<&Case>) -> Vec<String> {
+    let candidates: Vec<Condition> = wrong[0].values().map(|(key, _)| Condition::new(key, wrong)).collect();
+    let mut stated = Vec::new();
+    while wrong.len() > 1 && !passing.is_empty() {
+        let left = |condition: &&Condition| passing.iter().filter(|case| condition.holds(case)).count();
+        let Some(best) = candidates.iter().min_by_key(left) else { break };
+        if left(&best) as f64 > (1.0 - MIN_RULED_OUT) * passing.len() as f64 {
+            break;
+        }
+        stated.push(best.describe(&passing));
+        passing.retain(|case| best.holds(case));
+    }
+    stated
+}
+
+#[cfg(test)]
+mod tests {
+    use conform_ops::{DType, Op, Suite};
+
+    use super::*;
+
+    fn conditions_where(is_wrong: impl Fn(&Case) -> bool) -> Vec<String> {
+        let cases = Suite::Standard.cases(Op::MulMat);
+        let (wrong, passing): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| is_wrong(case));
+        conditions(&wrong, passing)
+    }
+
+    #[test]
+    fn a_type_and_a_threshold_are_recognised() {
+        let found = conditions_where(|case| case.types() == [DType::Q5_K] && case.get("n") >= Some(&Value::Int(9)));
+        assert_eq!(found, ["type = q5_K", "n >= 9"]);
+    }
+
+    #[test]
+    fn scattered_cases_have_no_condition() {
+        assert_eq!(conditions_where(|case| case.stable_hash() % 5 == 0), [""; 0]);
+    }
+}

@@ -1,0 +1,60 @@
+//! Turns what happened to a case into its entry in the report.
+
+use conform_backends::{Damage, Part, Target};
+use conform_ops::Case;
+use conform_reference::{Judgement, Ruling};
+use conform_reports::{CaseResult, Element, Measurement, Verdict};
+
+/// A result that names its target and case, and has no verdict yet.
+pub(super) struct Blank(CaseResult);
+
+impl Blank {
+    pub fn new(target: &Target, case: &Case) -> Blank {
+        Blank(CaseResult {
+            target: target.name(),
+            case: case.to_string(),
+            op: case.op().to_string(),
+            verdict: Verdict::Skipped,
+            cause: None,
+            class: None,
+            measurement: None,
+            detail: None,
+            worst: None,
+            stderr: None,
+        })
+    }
+
+    pub fn not_run(self, verdict: Verdict, reason: &str) -> CaseResult {
+        CaseResult { verdict, detail: Some(reason.to_owned()), ..self.0 }
+    }
+
+    pub fn lost(self, verdict: Verdict, cause: &str, how: String, stderr: String) -> CaseResult {
+        CaseResult { verdict, cause: Some(cause.to_owned()), detail: Some(how), stderr: Some(stderr), ..self.0 }
+    }
+
+    /// Damage fails a case whatever its numbers are.
+    pub fn judged(self, judgement: Judgement, damage: &[Damage]) -> CaseResult {
+        let Judgement { ruling, class, check, error, limit, nmse, worst, pattern, .. } = judgement;
+        let (verdict, cause) = match ruling {
+            _ if damage.iter().any(|damage| damage.part != Part::Tensor) => {
+                (Verdict::Fail, Some("out-of-bounds-write".to_owned()))
+            }
+            _ if !damage.is_empty() => (Verdict::Fail, Some("input-modified".to_owned())),
+            Ruling::Pass => (Verdict::Pass, None),
+            Ruling::Hazard(cause) => (Verdict::Hazard, Some(cause.to_string())),
+            Ruling::Fail(cause) => (Verdict::Fail, Some(cause.to_string())),
+        };
+        let details: Vec<String> = damage.iter().map(Damage::to_string).chain(pattern).collect();
+        let conform_reference::Element { tensor, round, index, got, want, allowed, .. } = worst;
+        let worst = Element { tensor: tensor.to_owned(), round, index, got, want, allowed };
+        CaseResult {
+            verdict,
+            cause,
+            class: class.map(|class| class.to_string()),
+            measurement: Some(Measurement { check: check.to_string(), error, limit, nmse }),
+            detail: (!details.is_empty()).then(|| details.join("; ")),
+            worst: (ruling != Ruling::Pass).then_some(worst),
+            ..self.0
+        }
+    }
+}

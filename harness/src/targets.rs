@@ -1,0 +1,99 @@
+//! Which targets to run on.
+
+use std::{fmt, path::Path, str::FromStr};
+
+use conform_backends::{Discovery, Family, Target};
+use conform_ops::UnknownName;
+
+use crate::{exit::Error, worker};
+
+/// What `--backend` names: a family, or one of its devices.
+#[derive(Debug, Clone)]
+pub(crate) struct Selector {
+    family: Family,
+    device: Option<String>,
+}
+
+impl FromStr for Selector {
+    type Err = UnknownName;
+
+    fn from_str(text: &str) -> Result<Self, UnknownName> {
+        let (family, device) = text.split_once(':').map_or((text, None), |(family, device)| (family, Some(device)));
+        Ok(Selector { family: family.parse()?, device: device.map(str::to_owned) })
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.family)?;
+        self.device.iter().try_for_each(|device| write!(f, ":{device}"))
+    }
+}
+
+impl Selector {
+    pub fn matches(&self, target: &Target) -> bool {
+        target.family() == self.family
+            && self.device.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&target.device))
+    }
+}
+
+/// The targets of a run.
+#[derive(Debug, Default)]
+pub(crate) struct Selection {
+    pub targets: Vec<Target>,
+    /// What the user asked for by name. Each of these must test something for the run to be clean.
+    pub required: Vec<Selector>,
+    /// Families that nobody asked for and that have no target, with the reason.
+    pub absent: Vec<(Family, String)>,
+    pub warnings: Vec<String>,
+}
+
+impl Selection {
+    /// The targets that the selectors name, or with no selector every one that is found.
+    pub fn find(selectors: &[Selector], lib: Option<&Path>) -> Result<Selection, Error> {
+        let mut selection = Selection { required: selectors.to_vec(), ..Selection::default() };
+        let wants_ggml = selectors.iter().any(|selector| selector.family == Family::Ggml);
+        match lib {
+            None if wants_ggml => {
+                return Err(Error::Usage("--backend ggml needs --lib with the folder of a llama.cpp build".to_owned()));
+            }
+            Some(_) if selectors.is_empty() => selection.required.push(Selector { family: Family::Ggml, device: None }),
+            Some(_) if !wants_ggml => selection.warnings.push("--lib is not used: no --backend is ggml".to_owned()),
+            _ => {}
+        }
+        for &family in Family::ALL {
+            let required: Vec<&Selector> = selection.required.iter().filter(|wanted| wanted.family == family).collect();
+            if required.is_empty() && !selectors.is_empty() {
+                continue;
+            }
+            match worker::discover(family, lib) {
+                Ok(found) => {
+                    required.iter().try_for_each(|selector| check_present(selector, &found))?;
+                    let wanted =
+                        |target: &Target| required.is_empty() || required.iter().any(|one| one.matches(target));
+                    selection.targets.extend(found.targets.into_iter().filter(wanted));
+                    selection.warnings.extend(found.warnings);
+                }
+                Err(reason) if required.is_empty() => selection.absent.push((family, reason)),
+                Err(reason) => return Err(Error::CannotTest(format!("no {family} target: {reason}"))),
+            }
+        }
+        Ok(selection)
+    }
+}
+
+fn check_present(selector: &Selector, found: &Discovery) -> Result<(), Error> {
+    if found.targets.iter().any(|target| selector.matches(target)) {
+        return Ok(());
+    }
+    let names: Vec<String> = found.targets.iter().map(Target::name).collect();
+    let mut lines = vec![format!("looked for the device {selector} and found only {}", names.join(", "))];
+    lines.extend(found.warnings.iter().cloned());
+    Err(Error::CannotTest(lines.join("\n")))
+}
+
+/// A target as reports describe it.
+pub(crate) fn record(target: &Target) -> conform_reports::Target {
+    let (description, driver) = (target.description.clone(), target.driver.clone());
+    conform_reports::Target { name: target.name(), description, driver }
+}

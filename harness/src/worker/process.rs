@@ -1,0 +1,154 @@
+//! The harness's side: a child process that may die, hang or print at any moment.
+
+use std::{
+    fmt,
+    io::{self, Read},
+    process::{Child, Command, Stdio},
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde::de::DeserializeOwned;
+
+use super::protocol::Frame;
+use crate::system;
+
+/// How much of the end of a worker's standard error is kept.
+const TAIL_BYTES: usize = 4096;
+const TAIL_LINES: usize = 12;
+/// How often a wait looks for an interrupt or a dead worker.
+const POLL: Duration = Duration::from_millis(50);
+/// How long a worker that closed its pipe gets to finish dying, and its last words to arrive.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// How a worker was lost.
+#[derive(Debug)]
+pub(crate) enum Loss {
+    Died { cause: &'static str, how: String, stderr: String },
+    Hung { after: Duration, stderr: String },
+    Interrupted,
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Loss::Died { how, stderr, .. } => write!(f, "{how}\n{stderr}"),
+            Loss::Hung { after, stderr } => write!(f, "no answer within {after:.0?}\n{stderr}"),
+            Loss::Interrupted => write!(f, "interrupted"),
+        }
+    }
+}
+
+pub(super) struct Process {
+    child: Child,
+    requests: Sender<Frame>,
+    replies: Receiver<Frame>,
+    tail: Arc<Mutex<Vec<u8>>>,
+    /// Disconnects when standard error has been read to its end.
+    tail_open: Receiver<()>,
+}
+
+impl Process {
+    pub fn spawn() -> io::Result<Process> {
+        let mut command = Command::new(std::env::current_exe()?);
+        // Otherwise an abort in ggml starts a debugger, and its stack buries the message.
+        command.arg("worker").env("GGML_NO_BACKTRACE", "1");
+        system::shield_from_interrupts(&mut command);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((mut stdin, mut stdout), mut stderr) = pipes.expect("all three are piped");
+
+        // Pipes block without a deadline, so threads do the blocking.
+        let ((requests, to_send), (received, replies)) = (mpsc::channel::<Frame>(), mpsc::channel());
+        thread::spawn(move || {
+            for request in to_send {
+                let reply = request.write(&mut stdin).and_then(|()| Frame::read(&mut stdout));
+                if !reply.is_ok_and(|reply| received.send(reply).is_ok()) {
+                    // Closing its input would make a dying worker exit cleanly, and hide what killed it.
+                    drop(received);
+                    thread::sleep(GRACE);
+                    break;
+                }
+            }
+        });
+        let tail = Arc::new(Mutex::new(Vec::new()));
+        let (shared, (open, tail_open)) = (Arc::clone(&tail), mpsc::channel());
+        thread::spawn(move || {
+            let _open: Sender<()> = open;
+            let mut chunk = [0; TAIL_BYTES];
+            while let Ok(count @ 1..) = stderr.read(&mut chunk) {
+                let mut tail = shared.lock().expect("no holder panics");
+                tail.extend(&chunk[..count]);
+                let excess = tail.len().saturating_sub(TAIL_BYTES);
+                tail.drain(..excess);
+            }
+        });
+        Ok(Process { child, requests, replies, tail, tail_open })
+    }
+
+    /// Sends a request and waits for its reply.
+    pub fn ask<T: DeserializeOwned>(&mut self, request: &Frame, timeout: Duration) -> Result<T, Loss> {
+        self.tail.lock().expect("no holder panics").clear();
+        // If the pipe's thread is gone, waiting finds that out.
+        let _ = self.requests.send(request.clone());
+        // Counting polls and not the clock means that a suspended run, or a sleeping laptop, accuses nothing.
+        for _ in 0..timeout.as_millis().div_ceil(POLL.as_millis()) {
+            match self.replies.recv_timeout(POLL) {
+                Ok(reply) => return reply.decode().map_err(|_| self.post_mortem()),
+                _ if system::interrupted() => return Err(Loss::Interrupted),
+                Err(RecvTimeoutError::Disconnected) => return Err(self.post_mortem()),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        }
+        match self.child.try_wait() {
+            // A process that it started has kept the pipe open.
+            Ok(Some(_)) => Err(self.post_mortem()),
+            _ => Err(Loss::Hung { after: timeout, stderr: self.stop() }),
+        }
+    }
+
+    fn post_mortem(&mut self) -> Loss {
+        let (cause, how) = match self.wait_briefly() {
+            Some(status) => system::describe_death(status),
+            None => ("unknown", "the worker stopped making sense".to_owned()),
+        };
+        Loss::Died { cause, how, stderr: self.stop() }
+    }
+
+    /// A process that is stuck in a driver cannot even be killed, so no wait is without an end.
+    fn wait_briefly(&mut self) -> Option<std::process::ExitStatus> {
+        let start = Instant::now();
+        loop {
+            match self.child.try_wait() {
+                Ok(None) if start.elapsed() < GRACE => thread::sleep(Duration::from_millis(1)),
+                status => return status.ok().flatten(),
+            }
+        }
+    }
+
+    fn kill(&mut self) {
+        // It may have ended already.
+        let _ = self.child.kill();
+        self.wait_briefly();
+    }
+
+    /// Ends the process, and gives the last lines of its standard error.
+    pub fn stop(&mut self) -> String {
+        self.kill();
+        let _ = self.tail_open.recv_timeout(GRACE);
+        let tail = self.tail.lock().expect("no holder panics");
+        let text = String::from_utf8_lossy(&tail);
+        let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,147 @@
+//! A case: an op and a value for each of its keys, written `op/key=value,key=value`.
+//!
+//! Cases are key-value lists rather than one struct for each op, so that parsing, printing, filtering and
+//! varying a key are written once. Each op's module offers a typed view of its cases.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CaseError, Cost, DType, Key, Op, Problem, UnknownName, Value, data::Rng};
+
+/// Inputs and outputs of one case may not exceed this many bytes. Beyond it no runner could hold them.
+const MAX_BYTES: f64 = (1u64 << 40) as f64;
+
+/// One test of one op. Every `Case` is well formed and obeys its op's shape rules.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Case {
+    op: Op,
+    values: Vec<Value>,
+}
+
+impl Case {
+    /// The op under test.
+    pub fn op(&self) -> Op {
+        self.op
+    }
+
+    /// Each key of the op with its value here.
+    pub fn values(&self) -> impl Iterator<Item = (&'static Key, &Value)> {
+        self.op.keys().iter().zip(&self.values)
+    }
+
+    /// The value of a key, if the op has it.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.values().find(|(candidate, _)| candidate.name() == key).map(|(_, value)| value)
+    }
+
+    /// The types that the id names: what `--type` filters on. An op with no type key computes in f32.
+    pub fn types(&self) -> Vec<DType> {
+        let named = self.values().filter_map(|(key, value)| match value {
+            Value::Type(dtype) if key.is_always_printed() => Some(*dtype),
+            _ => None,
+        });
+        let types: Vec<DType> = named.collect();
+        if types.is_empty() { vec![DType::F32] } else { types }
+    }
+
+    /// Whether every key that an id may omit has its default.
+    pub fn is_plain(&self) -> bool {
+        self.values().all(|(key, value)| key.is_always_printed() || *value == key.default())
+    }
+
+    /// The thread count that the case asks of a CPU target, if any.
+    pub fn threads(&self) -> Option<usize> {
+        match self.get(Key::THREADS.name()) {
+            Some(&Value::Int(threads)) if threads > 0 => Some(threads as usize),
+            _ => None,
+        }
+    }
+
+    /// What running the case takes, without generating it.
+    pub fn cost(&self) -> Cost {
+        (self.op.spec().cost)(self)
+    }
+
+    /// The inputs of the case under a seed.
+    pub fn generate(&self, seed: u64) -> Problem {
+        // The stream does not depend on the sizes, so a smaller case holds a part of a larger one's data.
+        (self.op.spec().generate)(self, Rng::new(seed).named(self.op.name()))
+    }
+
+    /// A number that depends on the id alone and never changes: it assigns cases to shards.
+    pub fn stable_hash(&self) -> u64 {
+        Rng::new(0).named(&self.to_string()).bits()
+    }
+
+    pub(crate) fn int(&self, key: &str) -> i64 {
+        match self.get(key) {
+            Some(Value::Int(value)) => *value,
+            _ => panic!("{} has no integer key {key}", self.op),
+        }
+    }
+
+    pub(crate) fn size(&self, key: &str) -> usize {
+        self.int(key) as usize
+    }
+
+    pub(crate) fn dtype(&self, key: &str) -> DType {
+        match self.get(key) {
+            Some(Value::Type(dtype)) => *dtype,
+            _ => panic!("{} has no type key {key}", self.op),
+        }
+    }
+
+    pub(crate) fn choice(&self, key: &str) -> &str {
+        match self.get(key) {
+            Some(Value::Choice(name)) => name,
+            _ => panic!("{} has no choice key {key}", self.op),
+        }
+    }
+
+    fn checked(self) -> Result<Self, CaseError> {
+        (self.op.spec().check)(&self).map_err(CaseError::Impossible)?;
+        let bytes = self.cost().bytes;
+        if bytes > MAX_BYTES {
+            let tebibytes = bytes / MAX_BYTES;
+            return Err(CaseError::Impossible(format!("its tensors take {tebibytes:.1e} TiB and the limit is 1 TiB")));
+        }
+        Ok(self)
+    }
+}
+
+impl FromStr for Case {
+    type Err = CaseError;
+
+    fn from_str(id: &str) -> Result<Self, CaseError> {
+        let (op, pairs) = id.split_once('/').unwrap_or((id, ""));
+        let op: Op = op.trim().parse()?;
+        let keys = op.keys();
+        let mut given: Vec<Option<Value>> = vec![None; keys.len()];
+        for pair in pairs.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
+            let Some((name, text)) = pair.split_once('=') else {
+                let shown: String = pair.chars().take(64).collect();
+                return Err(CaseError::Malformed(format!("expected key=value, found `{}`", shown.escape_debug())));
+            };
+            let name = name.trim();
+            let index = keys.iter().position(|key| key.name().eq_ignore_ascii_case(name));
+            let index = index.ok_or_else(|| UnknownName::new(format!("{op} key"), name, keys.iter().map(Key::name)))?;
+            if given[index].replace(keys[index].parse(text.trim())?).is_some() {
+                return Err(CaseError::Malformed(format!("`{}` is given twice", keys[index].name())));
+            }
+        }
+        let values = given.into_iter().zip(keys).map(|(value, key)| value.unwrap_or_else(|| key.default())).collect();
+        Case { op, values }.checked()
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.op)?;
+        let shown = self.values().filter(|(key, value)| key.is_always_printed() || **value != key.default());
+        for (index, (key, value)) in shown.enumerate() {
+            write!(f, "{}{}={value}", if index == 0 { '/' } else { ',' }, key.name())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! The keys of a case id and their values.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CaseError, DType, UnknownName};
+
+/// No dimension may exceed this: kernels index rows with 32-bit integers.
+const MAX_SIZE: i64 = i32::MAX as i64;
+
+/// The value of one key.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Value {
+    /// A size, a count or an exponent.
+    Int(i64),
+    /// A tensor type.
+    Type(DType),
+    /// One of the key's named choices.
+    Choice(String),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Int(value) => value.fmt(f),
+            Value::Type(dtype) => dtype.fmt(f),
+            Value::Choice(name) => name.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Kind {
+    Int { default: i64, min: i64, max: i64 },
+    Type { default: DType, allowed: &'static [DType] },
+    Choice(&'static [&'static str]),
+}
+
+/// One parameter of an op.
+#[derive(Debug, Clone, Copy)]
+pub struct Key {
+    name: &'static str,
+    help: &'static str,
+    kind: Kind,
+    always_printed: bool,
+}
+
+impl Key {
+    /// How many threads a CPU target uses.
+    pub(crate) const THREADS: Key = Key::int("threads", 0, 0, 512, "threads of a CPU target; 0 is one a core");
+
+    pub(crate) const fn int(name: &'static str, default: i64, min: i64, max: i64, help: &'static str) -> Key {
+        Key { name, help, kind: Kind::Int { default, min, max }, always_printed: false }
+    }
+
+    pub(crate) const fn size(name: &'static str, default: i64, help: &'static str) -> Key {
+        Key::int(name, default, 1, MAX_SIZE, help)
+    }
+
+    /// A power of two by which a tensor's values are multiplied.
+    pub(crate) const fn magnitude(name: &'static str, help: &'static str) -> Key {
+        Key::int(name, 0, -24, 24, help)
+    }
+
+    pub(crate) const fn dtype(
+        name: &'static str,
+        default: DType,
+        allowed: &'static [DType],
+        help: &'static str,
+    ) -> Key {
+        Key { name, help, kind: Kind::Type { default, allowed }, always_printed: false }
+    }
+
+    /// The first choice is the default.
+    pub(crate) const fn choice(name: &'static str, choices: &'static [&'static str], help: &'static str) -> Key {
+        Key { name, help, kind: Kind::Choice(choices), always_printed: false }
+    }
+
+    /// Spell the key out in every id. A key added to a released op must not be, or it would rename its cases.
+    pub(crate) const fn printed(self) -> Key {
+        Key { always_printed: true, ..self }
+    }
+
+    /// The key as it is written in an id.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// What the key means, in a few words.
+    pub fn help(&self) -> &'static str {
+        self.help
+    }
+
+    /// The value that the key has when an id leaves it out.
+    pub fn default(&self) -> Value {
+        match self.kind {
+            Kind::Int { default, .. } => Value::Int(default),
+            Kind::Type { default, .. } => Value::Type(default),
+            Kind::Choice(choices) => Value::Choice(choices[0].to_owned()),
+        }
+    }
+
+    /// The values that the key accepts, for a reader.
+    pub fn accepts(&self) -> String {
+        match self.kind {
+            Kind::Int { min, max: MAX_SIZE, .. } => format!("{min} or more"),
+            Kind::Int { min, max, .. } => format!("{min} to {max}"),
+            Kind::Type { allowed, .. } if allowed == DType::WEIGHTS => "any type".to_owned(),
+            Kind::Type { allowed, .. } => allowed.iter().map(|dtype| dtype.name()).collect::<Vec<_>>().join(", "),
+            Kind::Choice(choices) => choices.join(", "),
+        }
+    }
+
+    pub(crate) fn is_always_printed(&self) -> bool {
+        self.always_printed
+    }
+
+    pub(crate) fn parse(&self, text: &str) -> Result<Value, CaseError> {
+        let refuse = |rule: String| {
+            let shown: String = text.chars().take(64).collect();
+            CaseError::Malformed(format!("`{}` must be {rule}, not `{}`", self.name, shown.escape_debug()))
+        };
+        match self.kind {
+            Kind::Int { min, max, .. } => match text.parse() {
+                Ok(value) if (min..=max).contains(&value) => Ok(Value::Int(value)),
+                _ => Err(refuse(format!("a whole number from {min} to {max}"))),
+            },
+            Kind::Type { allowed, .. } => match text.parse()? {
+                dtype if allowed.contains(&dtype) => Ok(Value::Type(dtype)),
+                _ => Err(refuse(format!("one of {}", self.accepts()))),
+            },
+            Kind::Choice(choices) => match choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)) {
+                Some(choice) => Ok(Value::Choice((*choice).to_owned())),
+                None => Err(UnknownName::new(format!("`{}` value", self.name), text, choices).into()),
+            },
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! `gdn`: the Gated DeltaNet scan.
+//!
+//! Each value head of each sequence keeps a `d` by `d` state `M`, with `M[j][i]` at `j * d + i`. Each token does
+//!
+//! ```text
+//! M[j][i] *= exp(g), or exp(g[i]) with a gate for each channel
+//! M[j][i] += beta * (v[j] - sum over i of M[j][i] * k[i]) * k[i]
+//! out[j]   = sum over i of M[j][i] * q[i] / sqrt(d)
+//! ```
+//!
+//! Inputs, all f32: `q` and `k` `[d, kv_heads, n, seqs]`, `v [d, heads, n, seqs]`, `g [1 or d, heads, n, seqs]`,
+//! `beta [1, heads, n, seqs]`, `state [d, d, heads, seqs]`. Value head `h` reads head `h mod kv_heads` of q and k.
+//! The one output holds `out [d, heads, n, seqs]` and then the final state `[d, d, heads, seqs]`.
+
+use super::{Spec, require_multiple};
+use crate::{
+    Case, Cost, DType, Input, Key, Layout, Output, Problem, Suite,
+    data::{Rng, floats, pow2},
+    suite::cycle,
+};
+
+pub(super) const SPEC: Spec =
+    Spec { name: "gdn", aliases: &["gated_delta_net"], keys: KEYS, check, cost, generate, suite };
+
+const VIEWS: &[&str] = &["none", "pad0", "pad1", "pad2", "swap12", "window"];
+
+const KEYS: &[Key] = &[
+    Key::int("d", 128, 1, 1024, "head size").printed(),
+    Key::size("heads", 4, "value heads").printed(),
+    Key::int("kv_heads", 0, 0, i32::MAX as i64, "query and key heads; 0 is one for each value head"),
+    Key::size("n", 1, "tokens in each sequence").printed(),
+    Key::size("seqs", 1, "sequences"),
+    Key::choice("gate", &["scalar", "channel"], "one gate for each head, or for each key channel (KDA)"),
+    Key::choice("decay", &["mixed", "slow", "fast"], "slow forgets over thousands of tokens, fast within two"),
+    Key::choice("view_qk", VIEWS, "how q and k lie in memory"),
+    Key::choice("view_v", VIEWS, "how v lies in memory"),
+    Key::THREADS,
+    Key::magnitude("mag", "v and the initial state are multiplied by 2^mag"),
+    Key::choice("data", &["normal", "exact", "outliers"], "what the tensors hold").printed(),
+];
+
+/// The sizes of a `gdn` case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Params {
+    /// Head size.
+    pub d: usize,
+    /// Value heads.
+    pub heads: usize,
+    /// Query and key heads.
+    pub kv_heads: usize,
+    /// Tokens in each sequence.
+    pub n: usize,
+    /// Sequences.
+    pub seqs: usize,
+    /// Gates for each head and token: 1 or `d`.
+    pub gates: usize,
+}
+
+impl Params {
+    /// Reads them from a `gdn` case.
+    pub fn of(case: &Case) -> Params {
+        let [d, heads, kv_heads, n, seqs] = ["d", "heads", "kv_heads", "n", "seqs"].map(|key| case.size(key));
+        let gates = if case.choice("gate") == "channel" { d } else { 1 };
+        Params { d, heads, kv_heads: if kv_heads == 0 { heads } else { kv_heads }, n, seqs, gates }
+    }
+
+    /// The number of output elements that come before the final state.
+    pub fn state_start(&self) -> usize {
+        self.d * self.heads * self.n * self.seqs
+    }
+}
+
+fn check(case: &Case) -> Result<(), String> {
+    require_multiple(case, "heads", Params::of(case).kv_heads, "kv_heads")
+}
+
+fn cost(case: &Case) -> Cost {
+    let params = Params::of(case);
+    let [d, heads, kv_heads, n, seqs] =
+        [params.d, params.heads, params.kv_heads, params.n, params.seqs].map(|size| size as f64);
+    let values = d * heads * seqs * (n + d);
+    let bytes = 2.0 * Layout::view_bytes(DType::F32, [d, kv_heads, n, seqs], case.choice("view_qk"))
+        + Layout::view_bytes(DType::F32, [d, heads, n, seqs], case.choice("view_v"))
+        + 8.0 * values;
+    Cost { bytes, values, work: 4.0 * d * d * heads * n * seqs }
+}
+
+fn generate(case: &Case, rng: Rng) -> Problem {
+    let Params { d, heads, kv_heads, n, seqs, gates } = Params::of(case);
+    let (exact, outliers) = (case.choice("data") == "exact", case.choice("data") == "outliers");
+    let magnitude = pow2(case.int("mag"));
+    let input = |name: &str, shape, view: &str, fill: &(dyn Fn(usize, &mut Rng, &mut [f64]) + Sync)| {
+        let layout = Layout::view(DType::F32, shape, view);
+        Input::new(name, layout, vec![floats(&layout, rng.named(name), fill)])
+    };
+    let unit_vector = |rng: &mut Rng, row: &mut [f64]| {
+        row.fill_with(|| rng.normal());
+        if outliers {
+            // A channel that all keys share makes them nearly parallel, so each token overwrites the last.
+            row[d / 3] += (d as f64).sqrt();
+        }
+        let norm = row.iter().map(|value| value * value).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
+        row.iter_mut().for_each(|value| *value /= norm);
+    };
+    let values = |_, rng: &mut Rng, row: &mut [f64]| {
+        row.fill_with(|| magnitude * if exact { rng.int(-15, 15) as f64 } else { rng.normal() });
+        if outliers {
+            row[rng.below(d)] *= 1000.0;
+        }
+    };
+    let query = |_, rng: &mut Rng, row: &mut [f64]| match exact {
+        true => row.fill_with(|| rng.int(-4, 4) as f64 / 8.0),
+        false => unit_vector(rng, row),
+    };
+    // An exact key picks one column of the state, and a beta of 1 replaces that column with v.
+    let key = |index: usize, rng: &mut Rng, row: &mut [f64]| match exact {
+        true => row[(index / kv_heads + 37 * (index % kv_heads)) % d] = rng.sign(),
+        false => unit_vector(rng, row),
+    };
+    let beta = |_, rng: &mut Rng, row: &mut [f64]| {
+        row[0] = if exact { cycle(&[1.0, 1.0, 0.5, 0.0], rng.below(4)) } else { rng.uniform() };
+    };
+    let gate = |index: usize, rng: &mut Rng, row: &mut [f64]| {
+        let rates = match case.choice("decay") {
+            "slow" => [-11, -10, -9],
+            "fast" => [0, 1, 3],
+            _ if exact => return,
+            _ => [-9, -4, 0],
+        };
+        let rate = pow2(cycle(&rates, index % heads));
+        row.fill_with(|| -2.0 * rate * rng.uniform());
+    };
+    let inputs = vec![
+        input("q", [d, kv_heads, n, seqs], case.choice("view_qk"), &query),
+        input("k", [d, kv_heads, n, seqs], case.choice("view_qk"), &key),
+        input("v", [d, heads, n, seqs], case.choice("view_v"), &values),
+        input("g", [gates, heads, n, seqs], "none", &gate),
+        input("beta", [1, heads, n, seqs], "none", &beta),
+        input("state", [d, d, heads, seqs], "none", &values),
+    ];
+    let out = Layout::contiguous(DType::F32, [d * heads, (n + d) * seqs, 1, 1]);
+    Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", out)] }
+}
+
+fn suite(suite: Suite) -> Vec<String> {
+    let mut ids: Vec<String> = [
+        "d=128,heads=4,kv_heads=2,n=1,data=normal",
+        "d=128,heads=6,kv_heads=2,n=9,seqs=2,data=exact",
+        "d=64,heads=3,n=65,decay=slow,data=normal",
+        "d=32,heads=4,kv_heads=2,n=17,seqs=3,gate=channel,data=normal",
+        "d=64,heads=2,n=33,decay=fast,view_v=pad1,data=outliers",
+    ]
+    .map(str::to_owned)
+    .into();
+    if suite < Suite::Standard {
+        return ids;
+    }
+    // With two key heads or more, h mod kv_heads and h / ratio name different heads.
+    const HEADS: [&str; 5] = ["heads=1", "heads=4,kv_heads=2", "heads=6,kv_heads=2", "heads=3", "heads=12,kv_heads=2"];
+    let mut turn = 0;
+    for d in [16, 32, 64, 128] {
+        for gate in ["scalar", "channel"] {
+            for n in [1, 2, 7, 8, 9, 31, 33, 63, 64, 65, 129] {
+                turn += 1;
+                let heads = cycle(&HEADS, turn);
+                let seqs = cycle(&[1, 2, 1, 3], turn);
+                let decay = cycle(&["mixed", "slow", "fast"], turn);
+                let data = cycle(&["normal", "exact", "normal", "outliers", "normal", "exact", "outliers"], turn);
+                ids.push(format!("d={d},{heads},n={n},seqs={seqs},gate={gate},decay={decay},data={data}"));
+            }
+            ids.push(format!("d={d},heads=2,n=513,gate={gate},decay=slow,data=normal"));
+        }
+    }
+    for (step, view) in VIEWS[1..].iter().enumerate() {
+        for (operand, n) in [("qk", 1), ("v", 1), ("qk", 19), ("v", 19)] {
+            let d = cycle(&[128, 64, 32], step + n);
+            ids.push(format!("d={d},heads=6,kv_heads=3,n={n},seqs=2,view_{operand}={view},data=normal"));
+        }
+    }
+    // The layers of Qwen3.5 and 3.6.
+    for heads in [32, 48, 64] {
+        ids.extend([1, 16].map(|n| format!("d=128,heads={heads},kv_heads=16,n={n},view_v=pad1,data=normal")));
+    }
+    ids.extend([1, 3, 7].map(|threads| format!("d=32,heads=5,n=9,seqs=2,threads={threads},data=exact")));
+    ids
+}

@@ -1,0 +1,202 @@
+//! `mul_mat`: `out[i, j] = sum over p of w[p, i] * x[p, j]`, for each matrix of a batch.
+//!
+//! Inputs: weights `w [k, m, batch, outer]` and activations `x [k, n, batch * broadcast, outer * broadcast_outer]`.
+//! Output: f32 `[m, n, ..]` with the batch dimensions of `x`. Consecutive matrices of `x` share a weight matrix.
+
+use super::{Spec, require_multiple};
+use crate::{
+    Case, Cost, DType, Input, Key, Layout, Output, Problem, Suite,
+    data::{Rng, activations::Activations, weights},
+    layout::VIEWS,
+    suite::cycle,
+};
+
+pub(super) const SPEC: Spec = Spec { name: "mul_mat", aliases: &[], keys: KEYS, check, cost, generate, suite };
+
+const KEYS: &[Key] = &[
+    Key::dtype("type", DType::F32, &DType::WEIGHTS, "type of the weights").printed(),
+    Key::dtype("type_x", DType::F32, &[DType::F32, DType::F16], "type of the activations"),
+    Key::size("m", 64, "rows of weights: outputs for each token").printed(),
+    Key::size("n", 1, "tokens").printed(),
+    Key::size("k", 256, "length of a row").printed(),
+    Key::size("batch", 1, "weight matrices in the third dimension"),
+    Key::size("broadcast", 1, "activation matrices for each of those"),
+    Key::size("outer", 1, "weight matrices in the fourth dimension"),
+    Key::size("broadcast_outer", 1, "activation matrices for each of those"),
+    Key::choice("view_w", VIEWS, "how the weights lie in memory"),
+    Key::choice("view_x", VIEWS, "how the activations lie in memory"),
+    Key::choice("prec", &["default", "f32"], "f32 asks for an f32 accumulator"),
+    Key::THREADS,
+    Key::magnitude("mag", "activations are multiplied by 2^mag"),
+    Key::magnitude("mag_w", "weights are multiplied by 2^mag_w"),
+    Key::choice("data", Activations::PROFILES, "what the tensors hold").printed(),
+];
+
+/// The parameters of a `mul_mat` case that its tensors' layouts do not give.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Params {
+    /// Whether the case asks for an f32 accumulator.
+    pub f32_precision: bool,
+}
+
+impl Params {
+    /// Reads them from a `mul_mat` case.
+    pub fn of(case: &Case) -> Params {
+        Params { f32_precision: case.choice("prec") == "f32" }
+    }
+}
+
+/// Which weight matrix a matrix of activations is multiplied with; both are counted through dimensions 2 and 3.
+pub fn weight_matrix(w: &Layout, x: &Layout, matrix: usize) -> usize {
+    let (inner, outer) = (matrix % x.shape[2], matrix / x.shape[2]);
+    inner / (x.shape[2] / w.shape[2]) + outer / (x.shape[3] / w.shape[3]) * w.shape[2]
+}
+
+fn check(case: &Case) -> Result<(), String> {
+    let dtype = case.dtype("type");
+    require_multiple(case, "k", dtype.block_len(), &format!("the block size of {dtype}"))
+}
+
+/// The shapes of `w` and `x`.
+fn shapes(case: &Case) -> [[usize; 4]; 2] {
+    let [m, n, k, batch, outer] = ["m", "n", "k", "batch", "outer"].map(|key| case.size(key));
+    [[k, m, batch, outer], [k, n, batch * case.size("broadcast"), outer * case.size("broadcast_outer")]]
+}
+
+fn activations(case: &Case) -> Activations {
+    let [[k, m, ..], [_, n, inner, outer]] = shapes(case);
+    let work = [m, n, k, inner, outer].iter().map(|&size| size as f64).product();
+    Activations::new(case.choice("data"), case.dtype("type"), k, n, work, case.int("mag"))
+}
+
+fn cost(case: &Case) -> Cost {
+    let [w, x] = shapes(case).map(|shape| shape.map(|size| size as f64));
+    let rounds = activations(case).rounds() as f64;
+    let tokens = rounds * x[1] * x[2] * x[3];
+    let bytes = Layout::view_bytes(case.dtype("type"), w, case.choice("view_w"))
+        + Layout::view_bytes(case.dtype("type_x"), x, case.choice("view_x")) * rounds
+        + 4.0 * w[1] * tokens;
+    Cost { bytes, values: tokens * (w[1] + w[0] / 2.0), work: tokens * w[1] * w[0] }
+}
+
+fn generate(case: &Case, rng: Rng) -> Problem {
+    let [w_shape, x_shape] = shapes(case);
+    let w = Layout::view(case.dtype("type"), w_shape, case.choice("view_w"));
+    let x = Layout::view(case.dtype("type_x"), x_shape, case.choice("view_x"));
+    let out = Layout::contiguous(DType::F32, [w_shape[1], x_shape[1], x_shape[2], x_shape[3]]);
+    let rng = rng.at(w_shape[0]);
+    let inputs = vec![
+        Input::new("w", w, vec![weights::tensor(&w, case.choice("data"), case.int("mag_w"), rng.named("w"))]).weight(),
+        Input::new("x", x, activations(case).tensors(&x, rng.named("x"))),
+    ];
+    Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", out)] }
+}
+
+fn suite(suite: Suite) -> Vec<String> {
+    let mut ids = Vec::new();
+    for (index, dtype) in DType::WEIGHTS.into_iter().enumerate() {
+        let mut keys = smoke_keys(dtype);
+        if suite >= Suite::Standard {
+            keys.extend(size_keys(dtype, index));
+            keys.extend(layout_keys(dtype, index));
+        }
+        ids.extend(keys.into_iter().map(|keys| format!("type={dtype},{keys}")));
+    }
+    ids
+}
+
+/// Both sides of the commonest kernel switch, n = 8 | 9, and a size at which BLAS takes over.
+fn smoke_keys(dtype: DType) -> Vec<String> {
+    let mut keys: Vec<String> = [
+        "m=16,n=1,k=512,data=exact",
+        "m=64,n=8,k=1024,data=normal",
+        "m=64,n=9,k=1024,data=normal",
+        "m=48,n=33,k=512,data=exact",
+    ]
+    .map(str::to_owned)
+    .into();
+    if matches!(dtype, DType::F16 | DType::Q8_0) {
+        keys.push("m=19,n=9,k=256,batch=2,broadcast=3,view_x=swap12,data=exact".to_owned());
+    }
+    keys
+}
+
+/// Token counts around the kernel switches of ggml's backends, against row counts and lengths with every tail.
+fn size_keys(dtype: DType, turn: usize) -> Vec<String> {
+    // Repacked layouts take only whole groups of 8 or 16 rows; the other counts leave a tail in every tile size.
+    const WHOLE: [usize; 5] = [16, 48, 64, 80, 144];
+    const RAGGED: [usize; 7] = [1, 7, 31, 33, 63, 65, 129];
+    let lengths: Vec<usize> = match dtype.block_len() {
+        1 => vec![1, 7, 31, 33, 63, 64, 66, 127, 257, 520, 1023],
+        256 => vec![256, 768, 512, 1280],
+        block => [1, 3, 8, 5, 9, 2, 17, 16].map(|blocks| blocks * block).into(),
+    };
+    let mut keys = Vec::new();
+    for (step, n) in (1..=9).chain([16, 17, 31, 32, 63, 64, 65, 128, 129, 257, 513]).enumerate() {
+        let turn = turn + step;
+        keys.push(format!("m={},n={n},k={},data=exact", cycle(&WHOLE, turn), cycle(&lengths, turn)));
+        if n != 513 {
+            keys.push(format!("m={},n={n},k={},data=exact", cycle(&RAGGED, turn), cycle(&lengths, turn + 1)));
+        }
+    }
+    for n in [1, 9] {
+        // Real row lengths, where kernels split k between threads.
+        keys.push(format!("m=32,n={n},k=4096,data=exact"));
+        keys.push(format!("m=64,n={n},k=2048,data=outliers"));
+        keys.push(format!("type_x=f16,m=48,n={n},k=512,data=exact"));
+    }
+    keys.extend(
+        [
+            "m=64,n=1,k=1024,data=normal",
+            "m=64,n=64,k=1024,data=normal",
+            "m=32,n=33,k=5120,data=outliers",
+            "m=16,n=17,k=17408,data=normal",
+            "m=528,n=4,k=256,threads=3,data=exact",
+            "m=64,n=9,k=2048,prec=f32,data=normal",
+            "m=80,n=65,k=768,prec=f32,data=exact",
+            "type_x=f16,m=33,n=17,k=1024,data=normal",
+        ]
+        .map(str::to_owned),
+    );
+    keys
+}
+
+/// Each view of each operand, with batches and broadcast, on the kernels for few tokens and for many.
+fn layout_keys(dtype: DType, turn: usize) -> Vec<String> {
+    const BATCHES: [&str; 5] = [
+        "batch=2,outer=3",
+        "batch=3,broadcast=2,outer=2",
+        "batch=2,outer=2,broadcast_outer=3",
+        "batch=2,broadcast=3",
+        "batch=4",
+    ];
+    let k = 2 * dtype.block_len().max(32);
+    let mut keys = Vec::new();
+    for n in [1, 3, 17] {
+        keys.push(format!("m=16,n={n},k={k},broadcast=3,data=exact"));
+        keys.push(format!("m=21,n={n},k={k},{},data=exact", cycle(&BATCHES, turn + n)));
+    }
+    // Attention multiplies views of the KV cache, so the types that a cache can have get every combination.
+    let thorough = matches!(dtype, DType::F32 | DType::F16 | DType::BF16 | DType::Q8_0 | DType::Q4_0);
+    for (step, view) in VIEWS[1..].iter().enumerate() {
+        let all = [(1, "w"), (3, "x"), (33, "w"), (1, "x"), (3, "w"), (33, "x")];
+        let some = [cycle(&all, turn + step), cycle(&all, turn + step + 1)];
+        for (index, (n, operand)) in if thorough { &all[..] } else { &some }.iter().enumerate() {
+            // A gap in dimension 2, or a swap of it, changes nothing unless dimension 3 is used.
+            let batches = if matches!(*view, "pad2" | "swap23") { &BATCHES[..3] } else { &BATCHES };
+            let batch = cycle(batches, turn + step + index);
+            keys.push(format!("m=32,n={n},k={k},{batch},view_{operand}={view},data=exact"));
+        }
+        if thorough {
+            for n in [1, 17] {
+                keys.push(format!("m=16,n={n},k={k},batch=2,view_w={view},data=exact"));
+                keys.push(format!("m=16,n={n},k={k},batch=2,broadcast=4,view_w={view},view_x=swap12,data=exact"));
+            }
+        }
+    }
+    // Repacked weights are never batched or views, but their activations can be.
+    keys.push(format!("m=16,n=5,k={k},view_x=window,data=exact"));
+    keys.push(format!("m=16,n=6,k={k},broadcast=2,view_x=swap12,data=exact"));
+    keys
+}

@@ -1,0 +1,235 @@
+//! How well an answer fits one set of allowances: value by value, pooled, and in gain.
+//!
+//! A fault that is small in each value shows when values are pooled, because noise averages out and it does not.
+
+use super::{Check, Element, Judgement, Ruling};
+use crate::{
+    Class,
+    precision::{Allowance, ELEMENT_SIGMAS, TILE, pool_sigmas, typical_sigmas},
+};
+
+/// What the allowances say about errors taken together.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Pooling {
+    /// Nothing: they bound each value.
+    None,
+    /// Each bounds the 2-norm of the errors in its whole row.
+    RowNorm,
+    /// They describe noise, which arises from this many independent roundings.
+    Noise { sources: f64 },
+}
+
+/// The right values of one output, round after round.
+#[derive(Debug, Clone)]
+pub(crate) struct Expected {
+    pub name: &'static str,
+    pub shape: [usize; 4],
+    /// What an index in each dimension counts.
+    pub axes: [&'static str; 4],
+    pub values: Vec<f64>,
+    pub pooling: Pooling,
+}
+
+/// The outcome of one test.
+#[derive(Debug, Clone, Copy)]
+struct Score {
+    check: Check,
+    /// The error over its limit.
+    ratio: f64,
+    /// In the output's units.
+    limit: f64,
+}
+
+/// How an answer compares with one set of allowances.
+#[derive(Debug, Clone)]
+pub(crate) struct Fit {
+    score: Score,
+    /// Whether the errors are no larger than the allowances' own noise, not merely within their limits.
+    pub is_typical: bool,
+    /// The positions of the values that are wrong on their own.
+    pub wrong: Vec<usize>,
+    rms: f64,
+    nmse: f64,
+    worst: Element,
+    pattern: Option<String>,
+}
+
+impl Fit {
+    pub fn passes(&self) -> bool {
+        self.score.ratio <= 1.0
+    }
+
+    pub fn into_judgement(self, ruling: Ruling, class: Option<Class>) -> Judgement {
+        let Fit { score, nmse, worst, pattern, .. } = self;
+        let limit = score.limit / self.rms;
+        Judgement { ruling, class, check: score.check, error: score.ratio * limit, limit, nmse, worst, pattern }
+    }
+}
+
+/// Sums over a pool of values.
+#[derive(Debug, Clone, Copy, Default)]
+struct Pool {
+    count: usize,
+    /// Of the squared errors beyond their bias, in standard deviations.
+    squares: f64,
+    /// Of the inverse variances. The tightest values decide a pool, so they also give its limit in the report.
+    precision: f64,
+}
+
+impl Pool {
+    fn add(&mut self, square: f64, precision: f64) {
+        self.count += 1;
+        self.squares += square;
+        self.precision += precision;
+    }
+
+    fn score(&self, check: Check) -> Score {
+        let (count, sigmas) = (self.count as f64, pool_sigmas(self.count));
+        Score { check, ratio: (self.squares / count).sqrt() / sigmas, limit: sigmas * (count / self.precision).sqrt() }
+    }
+}
+
+/// The distance between two values, which is infinite if only one is NaN.
+fn distance(got: f64, want: f64) -> f64 {
+    match (got - want).abs() {
+        _ if got == want || (got.is_nan() && want.is_nan()) => 0.0,
+        error if error.is_nan() => f64::INFINITY,
+        error => error,
+    }
+}
+
+impl Expected {
+    pub fn fit(&self, got: &[f64], allowance: impl Fn(usize) -> Allowance) -> Fit {
+        assert_eq!(got.len(), self.values.len());
+        let allowances: Vec<Allowance> = (0..got.len()).map(allowance).collect();
+        let (mut worst, mut worst_ratio, mut wrong) = (0, 0.0, Vec::new());
+        let (mut error_squares, mut value_squares) = (0.0, 0.0);
+        for (index, (&got, &want)) in got.iter().zip(&self.values).enumerate() {
+            let (error, limit) = (distance(got, want), allowances[index].limit());
+            let ratio = if limit.is_infinite() { 0.0 } else { error / limit };
+            if ratio > worst_ratio {
+                (worst, worst_ratio) = (index, ratio);
+            }
+            if ratio > 1.0 || ratio.is_nan() {
+                wrong.push(index);
+            }
+            error_squares += error * error;
+            value_squares += want * want;
+        }
+        let allowed = allowances[worst].limit();
+        let mut scores = vec![Score { check: Check::Element, ratio: worst_ratio, limit: allowed }];
+        let mut is_typical = true;
+        // A value that is wrong on its own says more than the pools that it spoils.
+        match self.pooling {
+            _ if !wrong.is_empty() => scores[0].ratio = worst_ratio.max(1.0 + f64::EPSILON),
+            Pooling::None => {}
+            Pooling::RowNorm => scores.extend(self.row_norms(got, &allowances)),
+            Pooling::Noise { sources } => is_typical = self.pool_noise(got, &allowances, sources, &mut scores),
+        }
+        let (round, index) = self.locate(worst);
+        let value_squares = value_squares.max(f64::MIN_POSITIVE);
+        Fit {
+            score: scores.into_iter().filter(|score| !score.ratio.is_nan()).reduce(higher).expect("one score"),
+            is_typical,
+            rms: (value_squares / got.len() as f64).sqrt(),
+            nmse: error_squares / value_squares,
+            worst: Element { tensor: self.name, round, index, got: got[worst], want: self.values[worst], allowed },
+            pattern: self.pattern(&wrong),
+            wrong,
+        }
+    }
+
+    fn row_norms(&self, got: &[f64], allowances: &[Allowance]) -> Option<Score> {
+        let len = self.shape[0];
+        let rows = got.chunks(len).zip(self.values.chunks(len)).zip(allowances.chunks(len));
+        let scores = rows.map(|((got, want), allowances)| {
+            let norm = got.iter().zip(want).map(|(&got, &want)| distance(got, want).powi(2)).sum::<f64>().sqrt();
+            Score { check: Check::Row, ratio: norm / allowances[0].limit(), limit: allowances[0].limit() }
+        });
+        scores.reduce(higher)
+    }
+
+    /// Adds the scores of the pools and of the gain, and says whether the errors are typical.
+    fn pool_noise(&self, got: &[f64], allowances: &[Allowance], sources: f64, scores: &mut Vec<Score>) -> bool {
+        let [width, height, ..] = self.shape;
+        let per_round: usize = self.shape.iter().product();
+        let tiles_across = width.div_ceil(TILE);
+        let tiles_per_matrix = tiles_across * height.div_ceil(TILE);
+        let matrices = got.len() / (width * height);
+        let mut rows = vec![Pool::default(); got.len() / width];
+        let mut columns = vec![Pool::default(); per_round / height];
+        let mut tiles = vec![Pool::default(); matrices * tiles_per_matrix];
+        let mut whole = Pool::default();
+        // The gain is the regression of error on value, with both in standard deviations.
+        let (mut along, mut excused, mut signal, mut untruncated) = (0.0, 0.0, 0.0, 0.0);
+        for (row, pool) in rows.iter_mut().enumerate() {
+            let (matrix, line) = (row / height, row % height);
+            let first_column = matrix % (per_round / (width * height)) * width;
+            let first_tile = matrix * tiles_per_matrix + line / TILE * tiles_across;
+            for column in 0..width {
+                let index = row * width + column;
+                let (Allowance { sigma, bias, drift }, want) = (allowances[index], self.values[index]);
+                let (error, precision) = (got[index] - want, 1.0 / (sigma * sigma));
+                if !(precision.is_finite() && bias.is_finite() && error.is_finite()) {
+                    continue;
+                }
+                let square = (error.abs() - bias - drift).max(0.0).powi(2) * precision;
+                pool.add(square, precision);
+                columns[first_column + column].add(square, precision);
+                tiles[first_tile + column / TILE].add(square, precision);
+                whole.add(square, precision);
+                untruncated += (error.abs() - bias).max(0.0).powi(2) * precision;
+                along += error * want * precision;
+                excused += (bias + drift) * want.abs() * precision;
+                signal += want * want * precision;
+            }
+        }
+        for (check, pools) in [(Check::Row, rows), (Check::Column, columns), (Check::Tile, tiles)] {
+            scores.extend(pools.iter().filter(|pool| pool.count > 0).map(|pool| pool.score(check)).reduce(higher));
+        }
+        if whole.count == 0 {
+            return true;
+        }
+        scores.push(whole.score(Check::Whole));
+        // Outputs that share their roundings do not average them out: only independent sources do.
+        let shared = (whole.count as f64 / sources).max(1.0);
+        let allowed = excused + ELEMENT_SIGMAS * (signal * shared).sqrt();
+        let rms = (self.values.iter().map(|want| want * want).sum::<f64>() / got.len() as f64).sqrt();
+        scores.push(Score { check: Check::Gain, ratio: along.abs() / allowed, limit: allowed / signal * rms });
+        (untruncated / whole.count as f64).sqrt() <= typical_sigmas(whole.count)
+    }
+
+    /// The round and the index of a position.
+    fn locate(&self, position: usize) -> (usize, [usize; 4]) {
+        let mut rest = position;
+        let index = self.shape.map(|size| {
+            let index = rest % size;
+            rest /= size;
+            index
+        });
+        (rest, index)
+    }
+
+    /// How many values are wrong, and the range of each dimension that they are confined to.
+    fn pattern(&self, wrong: &[usize]) -> Option<String> {
+        let mut ranges = self.locate(*wrong.first()?).1.map(|index| (index, index));
+        for &position in wrong {
+            for (range, index) in ranges.iter_mut().zip(self.locate(position).1) {
+                *range = (range.0.min(index), range.1.max(index));
+            }
+        }
+        let mut text = format!("{} of {} values of {} are wrong", wrong.len(), self.values.len(), self.name);
+        for ((axis, size), (first, last)) in self.axes.iter().zip(self.shape).zip(ranges) {
+            match last - first + 1 {
+                count if count == size => {}
+                1 => text += &format!(", {axis} {first} of {size}"),
+                _ => text += &format!(", {axis} {first} to {last} of {size}"),
+            }
+        }
+        Some(text)
+    }
+}
+
+fn higher(a: Score, b: Score) -> Score {
+    if b.ratio > a.ratio { b } else { a }
+}

@@ -1,0 +1,165 @@
+//! The judge: compares an answer with the right values under the allowances of each precision class.
+
+mod fit;
+
+use std::fmt;
+
+pub(crate) use fit::{Expected, Fit, Pooling};
+
+use crate::{Class, precision::Allowance};
+
+/// What the numbers of an answer come to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ruling {
+    /// Within the op's precision contract.
+    Pass,
+    /// A known shortcut lost the result.
+    Hazard(Cause),
+    /// No legitimate precision explains it.
+    Fail(Cause),
+}
+
+/// Why an answer is wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cause {
+    /// An operand or a sum left the range of f16.
+    F16Overflow,
+    /// An operand or a sum was held at ±65504.
+    F16Clamp,
+    /// The f16 sum of a block of 8-bit activations overflowed.
+    BlockSumOverflow,
+    /// Values too small for f16 were lost.
+    F16Underflow,
+    /// An f16 sum grew so large that adding to it changed nothing.
+    F16Stall,
+    /// The errors are those of a precision class that the contract does not allow here.
+    LowPrecision,
+    /// Part of the output still holds what it held before the kernel ran.
+    UnwrittenOutput,
+    /// Nothing that the judge knows fits.
+    Unknown,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Cause::F16Overflow => "f16-overflow",
+            Cause::F16Clamp => "f16-clamp",
+            Cause::BlockSumOverflow => "block-sum-overflow",
+            Cause::F16Underflow => "f16-underflow",
+            Cause::F16Stall => "f16-stall",
+            Cause::LowPrecision => "low-precision",
+            Cause::UnwrittenOutput => "unwritten-output",
+            Cause::Unknown => "unknown",
+        })
+    }
+}
+
+/// One of the tests that an answer must pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Check {
+    /// Each value on its own.
+    Element,
+    /// The values along the first dimension: a token's outputs, or a row of a state.
+    Row,
+    /// The values along the second dimension: in a product, those of one row of weights.
+    Column,
+    /// Square tiles of the first two dimensions.
+    Tile,
+    /// All values.
+    Whole,
+    /// The factor by which the answer as a whole is too large or too small.
+    Gain,
+    /// The error against the size of the result, whatever explains it.
+    Loss,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// One value of an output.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Element {
+    /// The name of the output.
+    pub tensor: &'static str,
+    /// The round in which it was computed.
+    pub round: usize,
+    /// Its index, first dimension first.
+    pub index: [usize; 4],
+    /// What the kernel gave.
+    pub got: f64,
+    /// The right value.
+    pub want: f64,
+    /// How far apart they may be.
+    pub allowed: f64,
+}
+
+/// The judge's account of one answer.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Judgement {
+    /// What it comes to.
+    pub ruling: Ruling,
+    /// The tightest class that explains the errors, if any does.
+    pub class: Option<Class>,
+    /// The test that came nearest to its limit, or went furthest past it.
+    pub check: Check,
+    /// That test's error, as a share of the output's RMS. Infinite if the answer is not finite.
+    pub error: f64,
+    /// That test's limit, in the same unit: under the class met, or else under the whole contract.
+    pub limit: f64,
+    /// The sum of squared errors over the sum of squared values.
+    pub nmse: f64,
+    /// The value that is furthest off for its allowance.
+    pub worst: Element,
+    /// Where the wrong values lie, if some are wrong on their own.
+    pub pattern: Option<String>,
+}
+
+impl Judgement {
+    /// Of the judgements of an op's outputs, the one that speaks for the op.
+    pub(crate) fn worst_of(judgements: impl IntoIterator<Item = Judgement>) -> Judgement {
+        let rank = |judgement: &Judgement| match judgement.ruling {
+            Ruling::Pass => (0, judgement.class),
+            Ruling::Hazard(_) => (1, None),
+            Ruling::Fail(_) => (2, None),
+        };
+        let excess = |judgement: &Judgement| judgement.error / judgement.limit;
+        let order = |a: &Judgement, b: &Judgement| rank(a).cmp(&rank(b)).then(excess(a).total_cmp(&excess(b)));
+        judgements.into_iter().max_by(order).expect("an op has an output")
+    }
+}
+
+/// Finds the first rung of a ladder of classes whose errors the answer's resemble, or failing that the first whose
+/// limits it meets. If it meets none, returns its fit to the last rung, which is the whole contract.
+pub(crate) fn climb<S: Copy>(
+    expected: &Expected,
+    got: &[f64],
+    ladder: &[(Class, S)],
+    allowance: impl Fn(S, usize) -> Allowance,
+) -> Result<(Class, S, Fit), Box<Fit>> {
+    let (mut met, mut last) = (None, None);
+    for &(class, shortcuts) in ladder {
+        let fit = expected.fit(got, |index| allowance(shortcuts, index));
+        match (fit.passes(), fit.is_typical) {
+            (true, true) => return Ok((class, shortcuts, fit)),
+            (true, false) => _ = met.get_or_insert((class, shortcuts, fit)),
+            (false, _) => last = Some(fit),
+        }
+    }
+    met.ok_or_else(|| Box::new(last.expect("a ladder has a rung")))
+}
+
+/// Judges an output whose contract is f32 alone.
+pub(crate) fn in_f32(expected: &Expected, got: &[f64], allowance: impl Fn(usize) -> Allowance) -> Judgement {
+    match expected.fit(got, allowance) {
+        fit if fit.passes() => fit.into_judgement(Ruling::Pass, Some(Class::F32)),
+        fit => fit.into_judgement(Ruling::Fail(Cause::Unknown), None),
+    }
+}

@@ -1,0 +1,52 @@
+//! What is right: f64 decoders and ops, error models, and the judge.
+//!
+//! A [`Reference`] is computed once from a problem's tensors and then judges any number of answers. It reads only
+//! those tensors, never the name of a data profile: data on which shortcuts lose nothing gets tight limits because
+//! the error model sees that it is so. This crate never sees a backend and shares no arithmetic with one.
+
+mod decode;
+mod judge;
+mod op;
+mod precision;
+
+use conform_ops::{Layout, Output, Problem};
+pub use decode::decode;
+pub use judge::{Cause, Check, Element, Judgement, Ruling};
+pub use precision::Class;
+
+/// The right answer to a problem, with what each precision class may lose of it.
+pub struct Reference {
+    oracle: Box<dyn op::Oracle>,
+    outputs: Vec<Layout>,
+    rounds: usize,
+}
+
+impl Reference {
+    /// Computes the problem in f64.
+    pub fn new(problem: &Problem) -> Reference {
+        let outputs = problem.outputs.iter().map(|output| output.layout).collect();
+        Reference { oracle: op::oracle(problem), outputs, rounds: problem.rounds() }
+    }
+
+    /// The right values of each output, round after round.
+    pub fn values(&self) -> Vec<Vec<f64>> {
+        self.oracle.values()
+    }
+
+    /// Judges an answer: the bytes of each output, round after round.
+    ///
+    /// # Panics
+    /// If an output is missing or of the wrong size.
+    pub fn judge(&self, answer: &[impl AsRef<[u8]>]) -> Judgement {
+        let answer: Vec<&[u8]> = answer.iter().map(AsRef::as_ref).collect();
+        let sizes = self.outputs.iter().map(|layout| layout.bytes() * self.rounds);
+        assert!(sizes.eq(answer.iter().map(|bytes| bytes.len())), "an answer has the size of the problem's outputs");
+        let got: Vec<_> = self.outputs.iter().zip(&answer).map(|(layout, bytes)| decode(layout.dtype, bytes)).collect();
+        let mut judgement = self.oracle.judge(&got);
+        let poisoned = |bytes: &&[u8]| bytes.chunks_exact(4).any(|word| word == Output::POISON.to_le_bytes());
+        if judgement.ruling != Ruling::Pass && answer.iter().any(poisoned) {
+            judgement.ruling = Ruling::Fail(Cause::UnwrittenOutput);
+        }
+        judgement
+    }
+}

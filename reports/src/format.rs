@@ -1,0 +1,178 @@
+//! The report, field for field as it is written in JSON. `docs/reports.md` describes it for readers of that.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::number;
+
+/// The number of the format that this version writes.
+pub const FORMAT: u32 = 1;
+
+/// What became of one case on one target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Within what the op's precision contract allows.
+    Pass,
+    /// No legitimate precision explains the answer, or memory outside the output changed.
+    Fail,
+    /// The worker died on this case.
+    Crash,
+    /// The worker hung on this case.
+    Timeout,
+    /// The same bytes gave a right and a wrong answer.
+    Flaky,
+    /// A known shortcut loses the result on inputs that real models can produce.
+    Hazard,
+    /// The device declines the case.
+    Unsupported,
+    /// We could not try.
+    Skipped,
+}
+
+impl Verdict {
+    /// Whether a kernel ran.
+    pub fn is_tested(self) -> bool {
+        !matches!(self, Verdict::Unsupported | Verdict::Skipped)
+    }
+
+    /// Whether a kernel ran and something was wrong.
+    pub fn is_finding(self) -> bool {
+        self.is_tested() && self != Verdict::Pass
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Everything that a run found.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// [`FORMAT`].
+    pub format: u32,
+    /// The version of conform that wrote it.
+    pub version: String,
+    /// The suite that ran, if the cases were not only named one by one.
+    pub suite: Option<String>,
+    /// With a case's id, this gives its inputs.
+    pub seed: u64,
+    /// False if the run was interrupted.
+    pub complete: bool,
+    /// What a user might expect to have been tested and was not, with the reason.
+    pub warnings: Vec<String>,
+    /// What the cases ran on.
+    pub targets: Vec<Target>,
+    /// The results that are wrong, grouped by cause.
+    pub findings: Vec<Finding>,
+    /// Which arithmetic each target turned out to use.
+    pub precision: Vec<Precision>,
+    /// One for each target and planned case.
+    pub results: Vec<CaseResult>,
+}
+
+/// One device of one backend.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// What `--backend` takes, such as `ggml:Vulkan0`.
+    pub name: String,
+    /// The hardware, in the driver's words.
+    pub description: String,
+    /// The driver or library, with its version.
+    pub driver: String,
+}
+
+/// One case on one target.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CaseResult {
+    /// The target's name.
+    pub target: String,
+    /// The case's id.
+    pub case: String,
+    /// The op's name.
+    pub op: String,
+    /// What became of it.
+    pub verdict: Verdict,
+    /// Present exactly if the verdict is a finding.
+    pub cause: Option<String>,
+    /// The tightest precision class that explains the errors.
+    pub class: Option<String>,
+    /// Present if the kernel gave an answer.
+    #[serde(flatten)]
+    pub measurement: Option<Measurement>,
+    /// In words: why it did not run, how it died, or where the wrong values lie.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// For a wrong answer, the value that is furthest off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worst: Option<Element>,
+    /// For a crash or a timeout, the end of what the worker printed during the case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+}
+
+/// How far an answer was from the right one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    /// The test that came nearest to its limit, or went furthest past it.
+    pub check: String,
+    /// That test's error, as a share of the output's RMS.
+    #[serde(with = "number::saturating")]
+    pub error: f64,
+    /// That test's limit, in the same unit.
+    #[serde(with = "number::saturating")]
+    pub limit: f64,
+    /// The sum of squared errors over the sum of squared values, as `test-backend-ops` prints it.
+    #[serde(with = "number::saturating")]
+    pub nmse: f64,
+}
+
+/// One value of an output.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Element {
+    /// The name of the output.
+    pub tensor: String,
+    /// The round of the case in which it was computed.
+    pub round: usize,
+    /// First dimension first.
+    pub index: [usize; 4],
+    /// What the kernel gave.
+    #[serde(with = "number::spelled")]
+    pub got: f64,
+    /// The right value.
+    #[serde(with = "number::spelled")]
+    pub want: f64,
+    /// How far apart they may be.
+    #[serde(with = "number::saturating")]
+    pub allowed: f64,
+}
+
+/// The results on one target that share an op, a verdict and a cause.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// The result of the smallest of those cases.
+    #[serde(flatten)]
+    pub smallest: CaseResult,
+    /// The ids of all of them, smallest first.
+    pub cases: Vec<String>,
+    /// What they share and other cases of the op do not, such as `n >= 9`.
+    pub conditions: Vec<String>,
+    /// A shell command that runs the smallest again.
+    pub reproduce: String,
+}
+
+/// The precision classes that some types have on one target, by token count.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Precision {
+    /// The target's name.
+    pub target: String,
+    /// The op's name.
+    pub op: String,
+    /// The types that behave alike.
+    pub types: Vec<String>,
+    /// Each class with the token counts at which it was seen, in order of those.
+    pub classes: Vec<(String, Vec<u64>)>,
+}
