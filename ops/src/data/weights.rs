@@ -141,8 +141,10 @@ fn shrink_sub_scales(dtype: DType, block: &mut [u8]) {
         DType::Q4_K | DType::Q5_K => {
             keep(4..12, 1, 0x03);
             keep(12..16, 1, 0x33);
+            // Under a scale of zero the codes would not count.
+            (4..8).chain(12..16).for_each(|at| block[at] |= 1);
         }
-        DType::Q6_K => keep(192..208, 1, 0x03),
+        DType::Q6_K => block[192..208].iter_mut().for_each(|scale| *scale = (*scale & 2) | 1),
         DType::IQ2_XXS => keep(9..66, 8, 0x1F),
         DType::IQ2_XS => keep(66..74, 1, 0x11),
         DType::IQ2_S => keep(74..82, 1, 0x11),

@@ -72,20 +72,20 @@ struct Pool {
     count: usize,
     /// Of the squared errors beyond their bias, in standard deviations.
     squares: f64,
-    /// Of the inverse variances. The tightest values decide a pool, so they also give its limit in the report.
-    precision: f64,
+    /// Of the variances, which give the pool's limit in the output's units.
+    variance: f64,
 }
 
 impl Pool {
-    fn add(&mut self, square: f64, precision: f64) {
+    fn add(&mut self, square: f64, sigma: f64) {
         self.count += 1;
         self.squares += square;
-        self.precision += precision;
+        self.variance += sigma * sigma;
     }
 
     fn score(&self, check: Check) -> Score {
         let (count, sigmas) = (self.count as f64, pool_sigmas(self.count));
-        Score { check, ratio: (self.squares / count).sqrt() / sigmas, limit: sigmas * (count / self.precision).sqrt() }
+        Score { check, ratio: (self.squares / count).sqrt() / sigmas, limit: sigmas * (self.variance / count).sqrt() }
     }
 }
 
@@ -174,10 +174,10 @@ impl Expected {
                     continue;
                 }
                 let square = (error.abs() - bias - drift).max(0.0).powi(2) * precision;
-                pool.add(square, precision);
-                columns[first_column + column].add(square, precision);
-                tiles[first_tile + column / TILE].add(square, precision);
-                whole.add(square, precision);
+                pool.add(square, sigma);
+                columns[first_column + column].add(square, sigma);
+                tiles[first_tile + column / TILE].add(square, sigma);
+                whole.add(square, sigma);
                 untruncated += (error.abs() - bias).max(0.0).powi(2) * precision;
                 along += error * want * precision;
                 excused += (bias + drift) * want.abs() * precision;

@@ -22,6 +22,7 @@ const PANEL_ROWS: usize = 64;
 
 pub(super) struct Product {
     weights: DType,
+    row_len: usize,
     f32_precision: bool,
     expected: Expected,
     /// One for each output value.
@@ -78,6 +79,7 @@ impl Product {
         let pooling = Pooling::Noise { sources: tokens.iter().map(|(token, _)| token.terms).sum::<f64>().max(1.0) };
         Product {
             weights: w.layout.dtype,
+            row_len: w.layout.shape[0],
             f32_precision: Params::of(&problem.case).f32_precision,
             expected: Expected { name: "out", shape, axes: ["row", "token", "batch", "outer batch"], values, pooling },
             moments,

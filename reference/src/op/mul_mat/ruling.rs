@@ -43,8 +43,9 @@ fn within_contract(product: &Product, got: &[f64], class: Class, shortcuts: Shor
         for (index, got) in (token * m..).zip(&got[token * m..][..m]) {
             let site = product.site(index);
             errors += (got - site.value).powi(2);
-            // A sum may cancel to nothing, so its scale is at least that of its terms.
-            scales += site.value.powi(2).max(site.moments.energy);
+            // A sum may cancel, or miss a token's outliers, so its scale is at least what such operands usually give.
+            let usual = site.row.energy * site.token.values.energy / product.row_len as f64;
+            scales += site.value.powi(2).max(site.moments.energy).max(usual);
         }
         (errors / scales).sqrt()
     };

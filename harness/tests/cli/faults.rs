@@ -1,0 +1,122 @@
+//! Faults planted in a real build, through `fixtures/faulty_ggml.c`. Each costs its case and no other.
+
+use std::{
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::OnceLock,
+};
+
+use crate::support::{Run, conform_on, installed};
+
+const CASES: [&str; 3] = [
+    "mul_mat/type=q8_0,m=64,n=2,k=256,data=normal",
+    "mul_mat/type=q8_0,m=64,n=3,k=256,data=normal",
+    "mul_mat/type=q8_0,m=64,n=4,k=256,data=normal",
+];
+
+fn faulty_build() -> Option<&'static Path> {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    let real = installed("b9222")?;
+    Some(FOLDER.get_or_init(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("faulty build é");
+        std::fs::create_dir_all(&folder).unwrap();
+        // Test runners with a process for each test build it side by side.
+        let draft = tempfile::NamedTempFile::new_in(&folder).unwrap().into_temp_path();
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/faulty_ggml.c");
+        let mut compiler = Command::new("cc");
+        compiler
+            .args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-Wl,--no-as-needed", "-o"])
+            .arg(&draft);
+        compiler.arg("-I").arg(real.join("include")).arg("-L").arg(real.join("lib")).args(["-lggml", "-lggml-base"]);
+        assert!(
+            compiler.arg("-Xlinker").arg("-rpath").arg("-Xlinker").arg(real.join("lib")).status().unwrap().success()
+        );
+        draft.persist(folder.join("libggml.so")).unwrap();
+        folder
+    }))
+}
+
+fn faulty(fault: &str, arguments: &str) -> Option<Command> {
+    let mut command = conform_on(faulty_build()?, &format!("run --backend ggml:CPU {arguments}"));
+    command.env("FAULT", fault);
+    Some(command)
+}
+
+#[test]
+fn a_dead_or_hung_kernel_costs_its_case_and_leaves_its_last_words() {
+    for (fault, verdict, cause) in [
+        ("abort", "crash", "abort"),
+        ("segfault", "crash", "segfault"),
+        ("exit", "crash", "exit"),
+        ("hang", "timeout", "hang"),
+    ] {
+        let timeout = if fault == "hang" { "--timeout 5" } else { "" };
+        let Some(command) = faulty(fault, &format!("{timeout} {}", CASES.join(" "))) else { return };
+        let run = Run::of(command).exits(1);
+        assert_eq!(run.column("results", "verdict"), ["pass", verdict, "pass"], "{fault}");
+        assert_eq!((run.column("findings", "case"), run.column("findings", "cause")), (vec![CASES[1]], vec![cause]));
+        assert!(run.stdout.contains(CASES[1]) && run.stdout.contains("last words"), "{}", run.stdout);
+        assert!(!run.stdout.contains("chatter 0\n") && !run.stdout.contains('\x1B'), "{}", run.stdout);
+    }
+}
+
+#[test]
+fn misbehaviour_is_named() {
+    for (fault, verdict, cause, detail) in [
+        ("overrun", "fail", "out-of-bounds-write", "memory changed 1 to 4 bytes past the end of out"),
+        ("underrun", "fail", "out-of-bounds-write", "memory changed 1 to 4 bytes before the start of out"),
+        ("scribble", "fail", "input-modified", "the input x changed"),
+        ("unwritten", "fail", "unwritten-output", "1 of 192 values of out are wrong, row 63 of 64, token 2 of 3"),
+        ("race", "flaky", "unknown", "row 0 of 64, token 0 of 3"),
+        ("status", "crash", "device-error", "ggml returned status -1"),
+    ] {
+        let Some(command) = faulty(fault, &CASES.join(" ")) else { return };
+        let run = Run::of(command).exits(1);
+        assert_eq!(run.column("results", "verdict"), ["pass", verdict, "pass"], "{fault}");
+        assert_eq!(run.column("findings", "cause"), [cause]);
+        assert!(run.stdout.contains(detail), "{}", run.stdout);
+    }
+}
+
+#[test]
+fn a_wrong_low_bit_is_one_finding_whose_command_reproduces_it() {
+    let Some(command) = faulty("low-bit", "--op mul_mat --type q5_K --seed 5") else { return };
+    let run = Run::of(command).exits(1);
+    assert_eq!(run.column("findings", "verdict"), ["fail"]);
+    assert_eq!(run.list("findings")[0]["conditions"], serde_json::json!(["n = 3"]));
+
+    let mut shell = Command::new("sh");
+    let reproduce = run.column("findings", "reproduce")[0];
+    shell.args(["-c", &format!("conform() {{ \"$0\" \"$@\"; }}; {reproduce} \"$@\""), env!("CARGO_BIN_EXE_conform")]);
+    shell.env("FAULT", "low-bit");
+    assert_eq!(Run::of(shell).exits(1).list("results")[0]["worst"], run.list("findings")[0]["worst"]);
+}
+
+#[test]
+fn a_kernel_may_print() {
+    let Some(command) = faulty("print", &CASES.join(" ")) else { return };
+    assert!(!Run::of(command).exits(0).stdout.contains("debugging output"));
+}
+
+#[test]
+fn a_device_that_cannot_be_opened_is_not_accused() {
+    let Some(command) = faulty("abort-on-open", CASES[0]) else { return };
+    let run = Run::of(command).exits(125);
+    assert_eq!(run.column("results", "verdict"), ["skipped"]);
+    assert!(run.stderr.contains("no such luck"), "{}", run.stderr);
+}
+
+#[test]
+fn an_interrupt_ends_a_hung_run_with_125() {
+    let Some(mut command) = faulty("hang", &format!("{} --json -", CASES[1])) else { return };
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut first_line = String::new();
+    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut first_line).unwrap();
+    assert!(first_line.starts_with("Running"));
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    let output = child.wait_with_output().unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((output.status.code(), &report["complete"]), (Some(125), &false.into()));
+    assert_eq!(report["results"][0]["verdict"], "skipped");
+}

@@ -1,0 +1,82 @@
+//! Real llama.cpp builds: what is right in them passes, and their known defects are found.
+
+use std::collections::BTreeSet;
+
+use crate::support::{Run, conform_on, installed, with_lavapipe};
+
+fn types(cases: &[&str]) -> usize {
+    let types = cases.iter().filter_map(|id| id.strip_prefix("mul_mat/type=")?.split(',').next());
+    types.collect::<BTreeSet<_>>().len()
+}
+
+#[test]
+fn b9222_cpu_passes_standard_in_its_27_types() {
+    let Some(lib) = installed("b9222") else { return };
+    let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --op mul_mat,gdn")).exits(0);
+    let passed = run.cases("ggml:CPU", "pass");
+    assert_eq!(types(&passed), 27);
+    assert!(passed.iter().any(|id| id.starts_with("gdn/")));
+    // It has no q2_0, and takes f16 activations only with f16 weights.
+    assert!(run.cases("ggml:CPU", "unsupported").iter().all(|id| id.contains("q2_0") || id.contains("type_x=f16")));
+}
+
+#[test]
+fn b9222_vulkan_changes_its_arithmetic_between_8_and_9_tokens() {
+    let arguments = "run --backend ggml:Vulkan0 mul_mat/type=f16,n=8,k=1024 mul_mat/type=f16,n=9,k=1024 \
+                     mul_mat/type=f16,n=9,k=1024,prec=f32 gdn/n=9";
+    let Some(command) = installed("b9222").and_then(|lib| with_lavapipe(conform_on(&lib, arguments))) else { return };
+    let run = Run::of(command).exits(0);
+    assert_eq!(run.column("results", "class"), ["f32", "f16-accumulator", "f16-operands", "f32"]);
+    assert!(run.stdout.contains("f16: f32 at n = 8, f16-accumulator at n = 9"), "{}", run.stdout);
+}
+
+#[test]
+fn b9222_vulkan_clamps_and_misreads_a_batch_stride() {
+    let arguments = "run --backend ggml:Vulkan0 mul_mat/type=f16,n=9,k=1024,mag=10,data=positive \
+                     mul_mat/type=f32,m=16,n=1,k=64,batch=2,view_w=pad1,data=exact";
+    let Some(command) = installed("b9222").and_then(|lib| with_lavapipe(conform_on(&lib, arguments))) else { return };
+    let run = Run::of(command).exits(1);
+    assert_eq!(run.column("results", "verdict"), ["hazard", "fail"]);
+    assert_eq!(run.column("results", "cause")[0], "f16-clamp");
+}
+
+#[test]
+fn a_hazard_counts_unless_only_failures_do() {
+    let Some(lib) = installed("b9222") else { return };
+    let arguments = "run --backend ggml:CPU mul_mat/type=q4_1,k=32,mag=12,data=positive";
+    assert_eq!(Run::of(conform_on(&lib, arguments)).exits(1).column("findings", "cause"), ["block-sum-overflow"]);
+    let allowed = Run::of(conform_on(&lib, &format!("{arguments} --fail-on fail"))).exits(0);
+    assert_eq!(allowed.column("findings", "verdict"), ["hazard"]);
+}
+
+#[test]
+fn a_native_build_passes_smoke_in_all_28_types_and_repacked() {
+    let Some(lib) = installed("native") else { return };
+    let run = Run::of(conform_on(&lib, "run --backend ggml --suite smoke --op mul_mat,gdn")).exits(0);
+    assert_eq!(types(&run.cases("ggml:CPU", "pass")), 28);
+    #[cfg(target_arch = "x86_64")]
+    assert_eq!(types(&run.cases("ggml:CPU_REPACK", "pass")) >= 4, is_x86_feature_detected!("avx2"));
+}
+
+#[test]
+fn every_way_of_naming_a_build_finds_its_devices() {
+    let Some(lib) = installed("b9222") else { return };
+    for path in ["", "lib", "lib/libggml.so"] {
+        let run = Run::of(conform_on(&lib.join(path), "devices")).exits(0);
+        let names = run.column("targets", "name");
+        assert!(["ggml:CPU", "ggml:CPU_REPACK", "ggml:BLAS"].iter().all(|name| names.contains(name)), "{names:?}");
+    }
+}
+
+#[test]
+fn a_named_target_that_tests_nothing_is_not_clean() {
+    let Some(lib) = installed("b9222") else { return };
+    for (arguments, expected) in [
+        ("--backend ggml:CUDA0", "looked for the device ggml:CUDA0"),
+        ("--backend ggml:CPU --type q2_0", "nothing was tested on ggml:CPU"),
+        ("--backend cpu --backend ggml:BLAS --op gdn", "nothing was tested on ggml:BLAS"),
+    ] {
+        let run = Run::of(conform_on(&lib, &format!("run --suite smoke {arguments}"))).exits(125);
+        assert!(run.stderr.contains(expected), "{}", run.stderr);
+    }
+}

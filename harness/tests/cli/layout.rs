@@ -1,0 +1,28 @@
+//! The shape of the workspace.
+
+use std::path::Path;
+
+use conform_ops::Op;
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+#[test]
+fn an_op_has_a_module_of_its_name_in_every_crate() {
+    for op in Op::all() {
+        for folder in
+            ["ops/src/op", "reference/src/op", "backends/src/ggml/op", "backends/src/cpu", "backends/src/vulkan"]
+        {
+            let module = root().join(folder).join(op.name());
+            assert!(module.is_dir() || module.with_extension("rs").is_file(), "{folder} lacks {op}");
+        }
+    }
+}
+
+#[test]
+fn the_reference_and_the_backends_do_not_see_each_other() {
+    for (folder, other) in [("reference", "conform-backends"), ("backends", "conform-reference")] {
+        assert!(!std::fs::read_to_string(root().join(folder).join("Cargo.toml")).unwrap().contains(other));
+    }
+}

@@ -1,0 +1,8 @@
+//! Tests of the real binary. They are one program, so that it is linked once.
+
+mod faults;
+mod ggml;
+mod layout;
+mod ours;
+mod support;
+mod usage;

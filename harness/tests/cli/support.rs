@@ -1,0 +1,98 @@
+//! Runs the binary, and finds what `ci/setup` installed.
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde_json::Value;
+
+/// Something that `ci/setup` installs. If it is missing, the test fails under CI and is visibly skipped elsewhere.
+pub fn installed(name: &str) -> Option<PathBuf> {
+    let home = || Some(PathBuf::from(std::env::var_os("HOME")?).join(".cache/conform"));
+    let path = std::env::var_os("CONFORM_CACHE").map(PathBuf::from).or_else(home).unwrap_or_default().join(name);
+    if path.exists() {
+        return Some(path);
+    }
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing: run ci/setup", path.display());
+    // The test harness hides `eprintln!` from a passing test, but not this.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {} is missing; run ci/setup", path.display());
+    None
+}
+
+/// The binary with these arguments, on a machine that has no Vulkan device.
+pub fn conform(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_conform"));
+    command.args(arguments.split_whitespace()).env("VK_DRIVER_FILES", "/no/driver.json");
+    command.env_remove("GGML_BACKEND_PATH").env_remove("CLICOLOR_FORCE");
+    command
+}
+
+/// The same with `--lib`.
+pub fn conform_on(lib: &Path, arguments: &str) -> Command {
+    let mut command = conform(arguments);
+    command.arg("--lib").arg(lib);
+    command
+}
+
+/// Gives a command lavapipe as its only Vulkan device.
+pub fn with_lavapipe(mut command: Command) -> Option<Command> {
+    let folder = installed("lavapipe")?;
+    command.env("VK_DRIVER_FILES", folder.join("driver.json")).env("LD_LIBRARY_PATH", folder);
+    // ggml ignores software devices unless told, and emulated cooperative matrices are very slow.
+    command
+        .env("GGML_VK_VISIBLE_DEVICES", "0")
+        .env("GGML_VK_DISABLE_COOPMAT", "1")
+        .env("GGML_VK_DISABLE_COOPMAT2", "1");
+    Some(command)
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+    pub json: Value,
+}
+
+impl Run {
+    /// Runs a command as it is.
+    pub fn plain(mut command: Command) -> Run {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Run { code: output.status.code().expect("no signal"), stdout, stderr, json: Value::Null }
+    }
+
+    /// Runs it with `--json`.
+    pub fn of(mut command: Command) -> Run {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("report.json");
+        command.arg("--json").arg(&path);
+        let run = Run::plain(command);
+        Run { json: std::fs::read(path).map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap()), ..run }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Run {
+        assert_eq!(self.code, code, "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    pub fn list(&self, field: &str) -> &[Value] {
+        self.json[field].as_array().unwrap()
+    }
+
+    /// One field of each item of a list in the JSON, with an empty string for null.
+    pub fn column(&self, list: &str, field: &str) -> Vec<&str> {
+        self.list(list).iter().map(|item| item[field].as_str().unwrap_or_default()).collect()
+    }
+
+    /// The ids of the cases that have a verdict on a target.
+    pub fn cases(&self, target: &str, verdict: &str) -> Vec<&str> {
+        let results =
+            self.list("results").iter().filter(|result| result["target"] == target && result["verdict"] == verdict);
+        results.map(|result| result["case"].as_str().unwrap()).collect()
+    }
+}

@@ -1,0 +1,45 @@
+//! What the judge's tests share.
+#![allow(dead_code, reason = "each test file uses a part")]
+
+use conform_ops::{Case, Input, Problem};
+use conform_reference::{Judgement, Reference, decode};
+use proptest::test_runner::{Config, RngSeed};
+
+pub fn problem(id: &str, seed: u64) -> Problem {
+    id.parse::<Case>().unwrap_or_else(|error| panic!("{id}: {error}")).generate(seed)
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// The rows of an input in a round.
+pub fn rows(input: &Input, round: usize) -> Vec<Vec<f32>> {
+    let row = |index| decode(input.layout.dtype, &input.bytes(round)[input.layout.row(index)]);
+    (0..input.layout.rows()).map(|index| row(index).into_iter().map(|value| value as f32).collect()).collect()
+}
+
+pub fn bytes(values: &[f32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+/// Judges the values of an op with one f32 output.
+pub fn judge(problem: &Problem, values: &[f32]) -> Judgement {
+    Reference::new(problem).judge(&[bytes(values)])
+}
+
+/// The right answer of such an op, rounded.
+pub fn right(problem: &Problem) -> Vec<f32> {
+    Reference::new(problem).values()[0].iter().map(|&value| value as f32).collect()
+}
+
+/// The problem with one input's bytes changed in every round.
+pub fn tampered(problem: &Problem, slot: usize, change: impl Fn(&mut [u8])) -> Problem {
+    let input = &problem.inputs[slot];
+    let rounds = (0..problem.rounds()).filter(|&round| input.changes_in(round));
+    let mut versions: Vec<Vec<u8>> = rounds.map(|round| input.bytes(round).to_vec()).collect();
+    versions.iter_mut().for_each(|bytes| change(bytes));
+    let mut problem = problem.clone();
+    problem.inputs[slot] = Input::new(&input.name, input.layout, versions);
+    problem
+}
