@@ -11,8 +11,9 @@ mod ggml;
 mod target;
 mod vulkan;
 
-use conform_ops::Problem;
+use conform_ops::{DType, Op, Problem};
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
+pub use ggml::Codec;
 use serde::{Deserialize, Serialize};
 pub use target::{Discovery, Family, Target};
 
@@ -20,6 +21,10 @@ pub use target::{Discovery, Family, Target};
 pub trait Backend {
     /// Checks that the device takes the problem, and makes room for its tensors.
     fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal>;
+
+    /// Describes the problem to the library, and runs no kernel. If the process dies here, the library has the op in
+    /// a form that we do not know, and its kernels are not to blame.
+    fn rehearse(&mut self, _problem: &Problem) {}
 }
 
 /// A problem whose tensors have their places on a device. Slots count the inputs and then the outputs; each has a
@@ -47,6 +52,29 @@ pub enum Refusal {
     /// The device took the problem and then reported an error. It should not be used again.
     #[error("{0}")]
     Failed(String),
+}
+
+/// The ops that our own kernels have.
+#[derive(Debug, Clone, Copy)]
+enum Kernel {
+    MulMat,
+    Gdn,
+}
+
+impl Kernel {
+    fn of(problem: &Problem) -> Result<Kernel, Refusal> {
+        let case = &problem.case;
+        let lack = |what: &str| Err(Refusal::Unsupported(format!("our kernels have no {what}")));
+        match case.op() {
+            _ if case.types().into_iter().any(DType::is_foreign) => lack("decoder for a library's own types"),
+            Op::MulMat if problem.inputs.len() > 2 => lack("fused products"),
+            Op::MulMat => Ok(Kernel::MulMat),
+            Op::Gdn if conform_ops::gdn::Params::of(case).snapshots > 1 => lack("snapshots"),
+            Op::Gdn if conform_ops::gdn::parts(case).len() > 1 => lack("scan in parts"),
+            Op::Gdn => Ok(Kernel::Gdn),
+            op => lack(op.name()),
+        }
+    }
 }
 
 /// The threads that a CPU target uses for a problem.

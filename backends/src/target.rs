@@ -5,7 +5,7 @@ use std::{fmt, path::Path, str::FromStr};
 use conform_ops::UnknownName;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, cpu, ggml, vulkan};
+use crate::{Backend, Codec, cpu, ggml, vulkan};
 
 /// Whose kernels: the part of a target's name before the colon.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +92,14 @@ impl Target {
     /// The full name, such as `ggml:Vulkan0`.
     pub fn name(&self) -> String {
         format!("{}:{}", self.family(), self.device)
+    }
+
+    /// Loads the target's library, and no device, for its own types. Our kernels have none.
+    pub fn codec(&self) -> Result<Codec, String> {
+        match &self.address {
+            Address::Ggml(address) => Codec::open(address),
+            _ => Err(format!("{} has no types of its own", self.name())),
+        }
     }
 
     /// Opens the device, or says why it cannot be.

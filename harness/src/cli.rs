@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use conform_ops::{Case, DType, Op, Suite};
+use conform_ops::{Op, Suite};
 
 use crate::{plan::Shard, targets::Selector};
 
@@ -61,7 +61,7 @@ pub(crate) struct Filters {
     pub ops: Vec<Op>,
     /// Only cases of this type; may be repeated
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
-    pub types: Vec<DType>,
+    pub types: Vec<String>,
     /// smoke or standard [default: standard, unless cases are named]
     #[arg(long)]
     pub suite: Option<Suite>,
@@ -91,7 +91,7 @@ pub(crate) enum FailOn {
 pub(crate) struct RunArguments {
     /// Case ids, such as mul_mat/type=q4_K,m=64,n=9,k=2048,data=outliers
     #[arg(value_name = "CASE")]
-    pub cases: Vec<Case>,
+    pub cases: Vec<String>,
     /// cpu, vulkan or ggml, or one target such as ggml:Vulkan0; may be repeated [default: every target found]
     #[arg(long = "backend", value_name = "BACKEND", value_delimiter = ',')]
     pub backends: Vec<Selector>,

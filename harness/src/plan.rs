@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, str::FromStr};
 
-use conform_ops::{Case, Op, Suite};
+use conform_ops::{Case, CaseError, DType, Op, Suite};
 
-use crate::cli::Filters;
+use crate::{cli::Filters, exit::Error};
 
 /// One of several disjoint parts of a plan. A case stays in its part when others are added.
 #[derive(Debug, Clone, Copy)]
@@ -29,18 +29,50 @@ pub(crate) struct Plan {
     pub cases: Vec<Case>,
 }
 
+/// A word on the command line that names no case or type.
+#[derive(Debug, thiserror::Error)]
+#[error("{context}: {error}")]
+pub(crate) struct Mistake {
+    context: String,
+    error: CaseError,
+}
+
+impl Mistake {
+    /// Whether a library's own types could make it right.
+    pub fn is_unknown_type(&self) -> bool {
+        matches!(&self.error, CaseError::Unknown(name) if name.what() == "type")
+    }
+}
+
+impl From<Mistake> for Error {
+    fn from(mistake: Mistake) -> Error {
+        Error::Usage(mistake.to_string())
+    }
+}
+
 impl Plan {
-    /// The named cases and those of the suite, less what the filters leave out.
-    pub fn new(named: &[Case], filters: &Filters) -> Plan {
+    /// The named cases and those of the suite, less what the filters leave out. `foreign` has a library's own types.
+    pub fn new(ids: &[String], filters: &Filters, foreign: &[DType]) -> Result<Plan, Mistake> {
+        let case = |id: &String| {
+            let context = || format!("case {}", id.chars().take(200).collect::<String>().escape_debug());
+            Case::parse(id, foreign).map_err(|error| Mistake { context: context(), error })
+        };
+        let dtype = |name: &String| {
+            DType::parse(name.trim(), foreign)
+                .map_err(|error| Mistake { context: "--type".to_owned(), error: error.into() })
+        };
+        let named = ids.iter().map(case).collect::<Result<Vec<_>, _>>()?;
+        let types = filters.types.iter().map(dtype).collect::<Result<Vec<_>, _>>()?;
+
         let suite = filters.suite.or(named.is_empty().then_some(Suite::Standard));
-        let listed = Op::all().flat_map(|op| suite.map(|suite| suite.cases(op)).unwrap_or_default());
+        let listed = Op::all().flat_map(|op| suite.map(|suite| suite.cases_with(op, foreign)).unwrap_or_default());
         let mut seen = HashSet::new();
         let wanted = |case: &Case| {
             (filters.ops.is_empty() || filters.ops.contains(&case.op()))
-                && (filters.types.is_empty() || case.types().iter().any(|dtype| filters.types.contains(dtype)))
+                && (types.is_empty() || case.types().iter().any(|dtype| types.contains(dtype)))
                 && filters.shard.is_none_or(|shard| case.stable_hash() % shard.count == shard.index - 1)
                 && seen.insert(case.clone())
         };
-        Plan { suite, cases: named.iter().cloned().chain(listed).filter(wanted).collect() }
+        Ok(Plan { suite, cases: named.into_iter().chain(listed).filter(wanted).collect() })
     }
 }

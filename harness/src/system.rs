@@ -52,6 +52,17 @@ pub(crate) fn exit_now() -> ! {
     unsafe { libc::_exit(0) }
 }
 
+/// Makes an abort or a segfault end this process with no core dump, for a worker that is meant to run into one.
+pub(crate) fn die_quietly() {
+    extern "C" fn leave(_signal: libc::c_int) {
+        exit_now()
+    }
+    for signal in [libc::SIGABRT, libc::SIGSEGV] {
+        // SAFETY: the handler only calls `_exit`, which a handler may.
+        unsafe { libc::signal(signal, leave as *const () as libc::sighandler_t) };
+    }
+}
+
 /// A one-word cause and a sentence for the way a process ended.
 pub(crate) fn describe_death(status: ExitStatus) -> (&'static str, String) {
     #[cfg(unix)]

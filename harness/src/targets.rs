@@ -3,7 +3,7 @@
 use std::{fmt, path::Path, str::FromStr};
 
 use conform_backends::{Discovery, Family, Target};
-use conform_ops::UnknownName;
+use conform_ops::{DType, UnknownName};
 
 use crate::{exit::Error, worker};
 
@@ -45,6 +45,8 @@ pub(crate) struct Selection {
     pub required: Vec<Selector>,
     /// Families that nobody asked for and that have no target, with the reason.
     pub absent: Vec<(Family, String)>,
+    /// The types that the loaded library has and we do not know.
+    pub foreign_types: Vec<DType>,
     pub warnings: Vec<String>,
 }
 
@@ -77,6 +79,16 @@ impl Selection {
                 Err(reason) if required.is_empty() => selection.absent.push((family, reason)),
                 Err(reason) => return Err(Error::CannotTest(format!("no {family} target: {reason}"))),
             }
+        }
+        if let Some(target) = selection.targets.iter().find(|target| target.family() == Family::Ggml) {
+            selection.foreign_types = worker::foreign_types(target);
+        }
+        if !selection.foreign_types.is_empty() {
+            let names = selection.foreign_types.iter().map(DType::name).collect::<Vec<_>>().join(", ");
+            let warning = format!(
+                "types unknown to conform are judged by the library's own decoders, which are not independent: {names}"
+            );
+            selection.warnings.push(warning);
         }
         Ok(selection)
     }

@@ -85,6 +85,19 @@ impl Case {
         self.int(key) as usize
     }
 
+    pub(crate) fn sizes<const N: usize>(&self, keys: [&str; N]) -> [usize; N] {
+        keys.map(|key| self.size(key))
+    }
+
+    /// For a key whose 0 stands for something that depends on the other keys.
+    pub(crate) fn size_or(&self, key: &str, otherwise: usize) -> usize {
+        if self.int(key) == 0 { otherwise } else { self.size(key) }
+    }
+
+    pub(crate) fn is_on(&self, key: &str) -> bool {
+        self.choice(key) == "yes"
+    }
+
     pub(crate) fn dtype(&self, key: &str) -> DType {
         match self.get(key) {
             Some(Value::Type(dtype)) => *dtype,
@@ -114,6 +127,13 @@ impl FromStr for Case {
     type Err = CaseError;
 
     fn from_str(id: &str) -> Result<Self, CaseError> {
+        Case::parse(id, &[])
+    }
+}
+
+impl Case {
+    /// Reads an id, which may also name the types in `foreign`.
+    pub fn parse(id: &str, foreign: &[DType]) -> Result<Case, CaseError> {
         let (op, pairs) = id.split_once('/').unwrap_or((id, ""));
         let op: Op = op.trim().parse()?;
         let keys = op.keys();
@@ -126,7 +146,7 @@ impl FromStr for Case {
             let name = name.trim();
             let index = keys.iter().position(|key| key.name().eq_ignore_ascii_case(name));
             let index = index.ok_or_else(|| UnknownName::new(format!("{op} key"), name, keys.iter().map(Key::name)))?;
-            if given[index].replace(keys[index].parse(text.trim())?).is_some() {
+            if given[index].replace(keys[index].parse(text.trim(), foreign)?).is_some() {
                 return Err(CaseError::Malformed(format!("`{}` is given twice", keys[index].name())));
             }
         }

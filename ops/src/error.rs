@@ -17,6 +17,11 @@ impl UnknownName {
         Self { what: what.into(), given: given.chars().take(64).collect(), known }
     }
 
+    /// The kind of thing that was to be named.
+    pub fn what(&self) -> &str {
+        &self.what
+    }
+
     /// The accepted name closest to the given one, unless none is plausibly meant.
     pub fn nearest(&self) -> Option<&str> {
         let given = self.given.to_lowercase();

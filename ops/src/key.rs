@@ -32,8 +32,16 @@ impl fmt::Display for Value {
 
 #[derive(Debug, Clone, Copy)]
 enum Kind {
-    Int { default: i64, min: i64, max: i64 },
-    Type { default: DType, allowed: &'static [DType] },
+    Int {
+        default: i64,
+        min: i64,
+        max: i64,
+    },
+    /// `None` allows any type of weights, a loaded library's own included.
+    Type {
+        default: DType,
+        allowed: Option<&'static [DType]>,
+    },
     Choice(&'static [&'static str]),
 }
 
@@ -49,6 +57,18 @@ pub struct Key {
 impl Key {
     /// How many threads a CPU target uses.
     pub(crate) const THREADS: Key = Key::int("threads", 0, 0, 512, "threads of a CPU target; 0 is one a core");
+
+    pub(crate) const N: Key = Key::size("n", 1, "tokens").printed();
+    pub(crate) const SEQS: Key = Key::size("seqs", 1, "sequences");
+
+    /// The first profile is the default.
+    pub(crate) const fn data(profiles: &'static [&'static str]) -> Key {
+        Key::choice("data", profiles, "what the tensors hold").printed()
+    }
+
+    pub(crate) const fn weights(name: &'static str, default: DType, help: &'static str) -> Key {
+        Key { name, help, kind: Kind::Type { default, allowed: None }, always_printed: false }
+    }
 
     pub(crate) const fn int(name: &'static str, default: i64, min: i64, max: i64, help: &'static str) -> Key {
         Key { name, help, kind: Kind::Int { default, min, max }, always_printed: false }
@@ -69,7 +89,7 @@ impl Key {
         allowed: &'static [DType],
         help: &'static str,
     ) -> Key {
-        Key { name, help, kind: Kind::Type { default, allowed }, always_printed: false }
+        Key { name, help, kind: Kind::Type { default, allowed: Some(allowed) }, always_printed: false }
     }
 
     /// The first choice is the default.
@@ -106,8 +126,10 @@ impl Key {
         match self.kind {
             Kind::Int { min, max: MAX_SIZE, .. } => format!("{min} or more"),
             Kind::Int { min, max, .. } => format!("{min} to {max}"),
-            Kind::Type { allowed, .. } if allowed == DType::WEIGHTS => "any type".to_owned(),
-            Kind::Type { allowed, .. } => allowed.iter().map(|dtype| dtype.name()).collect::<Vec<_>>().join(", "),
+            Kind::Type { allowed: Some(allowed), .. } if allowed != DType::WEIGHTS => {
+                allowed.iter().map(DType::name).collect::<Vec<_>>().join(", ")
+            }
+            Kind::Type { .. } => "any type".to_owned(),
             Kind::Choice(choices) => choices.join(", "),
         }
     }
@@ -116,7 +138,7 @@ impl Key {
         self.always_printed
     }
 
-    pub(crate) fn parse(&self, text: &str) -> Result<Value, CaseError> {
+    pub(crate) fn parse(&self, text: &str, foreign: &[DType]) -> Result<Value, CaseError> {
         let refuse = |rule: String| {
             let shown: String = text.chars().take(64).collect();
             CaseError::Malformed(format!("`{}` must be {rule}, not `{}`", self.name, shown.escape_debug()))
@@ -126,8 +148,9 @@ impl Key {
                 Ok(value) if (min..=max).contains(&value) => Ok(Value::Int(value)),
                 _ => Err(refuse(format!("a whole number from {min} to {max}"))),
             },
-            Kind::Type { allowed, .. } => match text.parse()? {
-                dtype if allowed.contains(&dtype) => Ok(Value::Type(dtype)),
+            Kind::Type { allowed, .. } => match DType::parse(text, foreign)? {
+                dtype if allowed.is_none_or(|allowed| allowed.contains(&dtype)) => Ok(Value::Type(dtype)),
+                dtype if dtype.is_foreign() => Err(refuse("a type that we can decode".to_owned())),
                 _ => Err(refuse(format!("one of {}", self.accepts()))),
             },
             Kind::Choice(choices) => match choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)) {

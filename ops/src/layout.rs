@@ -12,6 +12,9 @@ pub(crate) const VIEWS: &[&str] = &["none", "pad0", "pad1", "pad2", "swap12", "s
 /// Devices may require this alignment of a view's first byte, and llama.cpp's views have it.
 const OFFSET_ALIGNMENT: usize = 256;
 
+/// Cells of a KV cache beyond those in view.
+const CACHE_SLACK: usize = 32;
+
 /// A strided view of a contiguous parent tensor. Elements within a row are always adjacent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
@@ -35,8 +38,13 @@ impl Layout {
         Layout { dtype, shape, strides, offset: 0, parent: shape }
     }
 
+    pub(crate) fn vector(dtype: DType, len: usize) -> Layout {
+        Layout::contiguous(dtype, [len, 1, 1, 1])
+    }
+
     /// The view named by one of [`VIEWS`]: `padN` leaves a gap after dimension N, `swapAB` stores two dimensions
-    /// in each other's place, and `window` has all three gaps and starts inside its parent.
+    /// in each other's place, and `window` has all three gaps and starts inside its parent. `cache` is
+    /// `swap12` within a longer KV cache.
     pub(crate) fn view(dtype: DType, shape: [usize; 4], name: &str) -> Layout {
         let [len, rows, matrices, outer] = shape;
         // Whole blocks, and whole 16-byte vectors of floats.
@@ -56,6 +64,11 @@ impl Layout {
             "pad2" => within([len, rows, matrices + 1, outer]),
             "swap12" => swapped(1, 2),
             "swap23" => swapped(2, 3),
+            "cache" => {
+                let mut layout = within([len, matrices, rows + CACHE_SLACK, outer]);
+                layout.strides.swap(1, 2);
+                layout
+            }
             "window" => {
                 let row = dtype.row_bytes(padded);
                 let skipped = (OFFSET_ALIGNMENT >> row.trailing_zeros().min(8)).max(1);
@@ -66,13 +79,14 @@ impl Layout {
     }
 
     /// An upper bound on the bytes of [`Layout::view`]'s parent that cannot overflow.
-    pub(crate) fn view_bytes(dtype: DType, shape: [f64; 4], name: &str) -> f64 {
-        let [len, rows, matrices, outer] = shape;
+    pub(crate) fn view_bytes(dtype: DType, shape: [usize; 4], name: &str) -> f64 {
+        let [len, rows, matrices, outer] = shape.map(|size| size as f64);
         let padded = len + dtype.block_len().max(16) as f64;
         let elements = match name {
             "pad0" => padded * rows * matrices,
             "pad1" => len * 2.0 * rows * matrices,
             "pad2" => len * rows * (matrices + 1.0),
+            "cache" => len * (rows + CACHE_SLACK as f64) * matrices,
             "window" => padded * (rows + OFFSET_ALIGNMENT as f64) * (matrices + 1.0),
             _ => len * rows * matrices,
         };
@@ -119,14 +133,14 @@ mod tests {
     #[test]
     fn rows_of_every_view_are_disjoint_and_inside_the_parent() {
         for dtype in DType::WEIGHTS {
-            for name in VIEWS {
+            for name in VIEWS.iter().chain(&["cache"]) {
                 let shape = [3 * dtype.block_len(), 5, 3, 2];
                 let layout = Layout::view(dtype, shape, name);
                 let mut rows: Vec<_> = (0..layout.rows()).map(|row| layout.row(row)).collect();
                 rows.sort_by_key(|row| row.start);
                 assert!(rows.windows(2).all(|pair| pair[0].end <= pair[1].start), "{dtype} {name}");
                 assert!(rows.last().unwrap().end <= layout.bytes(), "{dtype} {name}");
-                assert!(layout.bytes() as f64 <= Layout::view_bytes(dtype, shape.map(|n| n as f64), name));
+                assert!(layout.bytes() as f64 <= Layout::view_bytes(dtype, shape, name));
                 assert_eq!(layout.offset % OFFSET_ALIGNMENT, 0);
                 assert_eq!(layout.is_contiguous(), *name == "none");
             }

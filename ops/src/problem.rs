@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Case, Layout};
+use crate::{Case, DType, Layout, data::GAP};
 
 /// One input tensor of a problem.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ pub struct Input {
     /// Whether a model would hold this tensor as a weight, which a backend may store in a layout of its own.
     pub is_weight: bool,
     versions: Vec<ByteBuf>,
+    /// For a foreign type, each version's values as f32 bytes without gaps. Backends have no use for them.
+    #[serde(skip)]
+    foreign_values: Vec<Vec<u8>>,
 }
 
 impl Input {
@@ -25,7 +28,21 @@ impl Input {
     pub fn new(name: &str, layout: Layout, versions: Vec<Vec<u8>>) -> Input {
         assert!(!versions.is_empty() && versions.iter().all(|bytes| bytes.len() == layout.bytes()));
         let versions = versions.into_iter().map(ByteBuf::from).collect();
-        Input { name: name.to_owned(), layout, is_weight: false, versions }
+        Input { name: name.to_owned(), layout, is_weight: false, versions, foreign_values: Vec::new() }
+    }
+
+    /// An input of a foreign type, which has no bytes until [`Problem::encode_foreign`] makes them from `values`.
+    pub(crate) fn foreign(name: &str, layout: Layout, values: Vec<Vec<u8>>) -> Input {
+        let versions = vec![vec![GAP; layout.bytes()]; values.len()];
+        Input { foreign_values: values, ..Input::new(name, layout, versions) }
+    }
+
+    /// A row in a round, in a type that we can decode: its own, or for a foreign one what its library made of it.
+    pub fn decodable_row(&self, round: usize, row: usize) -> (DType, &[u8]) {
+        match self.foreign_values.get(round).or(self.foreign_values.last()) {
+            Some(values) => (DType::F32, &values[Layout::contiguous(DType::F32, self.layout.shape).row(row)]),
+            None => (self.layout.dtype, &self.bytes(round)[self.layout.row(row)]),
+        }
     }
 
     /// The same input, marked as a weight.
@@ -75,6 +92,31 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// The input with this name, for those that a case may lack.
+    pub fn input(&self, name: &str) -> Option<&Input> {
+        self.inputs.iter().find(|input| input.name == name)
+    }
+
+    /// Gives the inputs of foreign types their bytes. `codec` gets the type, the length of a row and f32 bytes; it
+    /// returns those encoded, and what the encoded bytes decode to as f32 bytes again.
+    ///
+    /// # Panics
+    /// If what it returns has the wrong size.
+    pub fn encode_foreign<E>(
+        &mut self,
+        mut codec: impl FnMut(DType, usize, &[u8]) -> Result<(Vec<u8>, Vec<u8>), E>,
+    ) -> Result<(), E> {
+        for Input { layout, versions, foreign_values, .. } in &mut self.inputs {
+            for (bytes, values) in versions.iter_mut().zip(foreign_values) {
+                let (encoded, decoded) = codec(layout.dtype, layout.shape[0], values)?;
+                values.copy_from_slice(&decoded);
+                let packed = Layout::contiguous(layout.dtype, layout.shape);
+                (0..layout.rows()).for_each(|row| bytes[layout.row(row)].copy_from_slice(&encoded[packed.row(row)]));
+            }
+        }
+        Ok(())
+    }
+
     /// How many times the op runs.
     pub fn rounds(&self) -> usize {
         self.inputs.iter().map(|input| input.versions.len()).max().unwrap_or(1)
@@ -90,4 +132,26 @@ pub struct Cost {
     pub values: f64,
     /// Multiply-adds.
     pub work: f64,
+}
+
+impl Cost {
+    /// For an op with a few f32 inputs and an output of about this shape, in up to three rounds.
+    pub(crate) fn elementwise(shape: [usize; 4], view: &str) -> Cost {
+        Cost {
+            bytes: 4.0 * Layout::view_bytes(DType::F32, shape, view),
+            values: volume(&shape),
+            work: 8.0 * volume(&shape),
+        }
+    }
+
+    /// The cost with one more input, which a foreign type also holds as floats.
+    pub(crate) fn with_input(self, dtype: DType, shape: [usize; 4], view: &str) -> Cost {
+        let floats = if dtype.is_foreign() { 4.0 * volume(&shape) } else { 0.0 };
+        Cost { bytes: self.bytes + Layout::view_bytes(dtype, shape, view) + floats, ..self }
+    }
+}
+
+/// The product of some sizes, which cannot overflow.
+pub(crate) fn volume(sizes: &[usize]) -> f64 {
+    sizes.iter().map(|&size| size as f64).product()
 }

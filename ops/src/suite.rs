@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt, str::FromStr};
 
-use crate::{Case, Op, UnknownName};
+use crate::{Case, DType, Op, UnknownName};
 
 /// How much to test. Each suite holds every case of the one before.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,12 +19,24 @@ impl Suite {
 
     /// The cases of one op, without repeats, in the order in which they run.
     pub fn cases(self, op: Op) -> Vec<Case> {
-        let mut seen = HashSet::new();
+        self.cases_with(op, &[])
+    }
+
+    /// The same, with cases for the types in `foreign` too. `smoke` takes the first few for each.
+    pub fn cases_with(self, op: Op, foreign: &[DType]) -> Vec<Case> {
         let parse = |keys: String| {
             let id = format!("{op}/{keys}");
             id.parse::<Case>().unwrap_or_else(|error| panic!("suite {self} lists {id}: {error}"))
         };
-        (op.spec().suite)(self).into_iter().map(parse).filter(|case| seen.insert(case.clone())).collect()
+        // A foreign type's block size may rule out any shape.
+        let for_type = |dtype: &DType| {
+            let cases =
+                (op.spec().foreign)(*dtype).into_iter().flat_map(|keys| Case::parse(&format!("{op}/{keys}"), foreign));
+            cases.take(if self == Suite::Smoke { 4 } else { usize::MAX })
+        };
+        let mut seen = HashSet::new();
+        let listed = (op.spec().suite)(self).into_iter().map(parse);
+        listed.chain(foreign.iter().flat_map(for_type)).filter(|case| seen.insert(case.clone())).collect()
     }
 }
 

@@ -28,7 +28,7 @@ impl Reference {
         Reference { oracle: op::oracle(problem), outputs, rounds: problem.rounds() }
     }
 
-    /// The right values of each output, round after round.
+    /// The right values of each output, round after round. Those that a kernel need not write are NaN.
     pub fn values(&self) -> Vec<Vec<f64>> {
         self.oracle.values()
     }
@@ -44,7 +44,9 @@ impl Reference {
         let got: Vec<_> = self.outputs.iter().zip(&answer).map(|(layout, bytes)| decode(layout.dtype, bytes)).collect();
         let mut judgement = self.oracle.judge(&got);
         let poisoned = |bytes: &&[u8]| bytes.chunks_exact(4).any(|word| word == Output::POISON.to_le_bytes());
-        if judgement.ruling != Ruling::Pass && answer.iter().any(poisoned) {
+        let Element { got, want, .. } = judgement.worst;
+        let is_like_poison = !want.is_nan() && (got.is_nan() || got == f64::from(Output::POISON));
+        if judgement.ruling != Ruling::Pass && is_like_poison && answer.iter().any(poisoned) {
             judgement.ruling = Ruling::Fail(Cause::UnwrittenOutput);
         }
         judgement

@@ -106,6 +106,9 @@ pub struct CaseResult {
     /// In words: why it did not run, how it died, or where the wrong values lie.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// What a reader should know about how the case was judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     /// For a wrong answer, the value that is furthest off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worst: Option<Element>,

@@ -5,12 +5,12 @@ mod mul_mat;
 mod simd;
 mod unpack;
 
-use conform_ops::{Layout, Op, Problem};
+use conform_ops::{Layout, Problem};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use simd::Kernels;
 pub(crate) use simd::Level;
 
-use crate::{Backend, Discovery, GUARD_BYTES, Launch, Part, Refusal, Target, target::Address};
+use crate::{Backend, Discovery, GUARD_BYTES, Kernel, Launch, Part, Refusal, Target, target::Address};
 
 pub(crate) fn discover() -> Discovery {
     let target = |level: Level| Target {
@@ -43,7 +43,7 @@ impl Cpu {
 
 impl Backend for Cpu {
     fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
-        let threads = crate::threads(problem);
+        let (kernel, threads) = (Kernel::of(problem)?, crate::threads(problem));
         let pool = match self.pool.take().filter(|pool| pool.current_num_threads() == threads) {
             Some(pool) => pool,
             None => (ThreadPoolBuilder::new().num_threads(threads).build())
@@ -51,7 +51,7 @@ impl Backend for Cpu {
         };
         let slot = |bytes: usize| Slot { words: vec![0; (bytes + 2 * GUARD_BYTES).div_ceil(4)], bytes };
         let slots = crate::slot_bytes(problem).map(slot).collect();
-        Ok(Box::new(Run { problem, kernels: &self.kernels, pool: self.pool.insert(pool), slots }))
+        Ok(Box::new(Run { problem, kernel, kernels: &self.kernels, pool: self.pool.insert(pool), slots }))
     }
 }
 
@@ -87,6 +87,7 @@ impl<'a> Tensor<'a> {
 
 struct Run<'a> {
     problem: &'a Problem,
+    kernel: Kernel,
     kernels: &'a Kernels,
     pool: &'a ThreadPool,
     slots: Vec<Slot>,
@@ -99,15 +100,15 @@ impl Launch for Run<'_> {
     }
 
     fn compute(&mut self) -> Result<(), Refusal> {
-        let Run { problem, kernels, .. } = *self;
+        let Run { problem, kernel, kernels, .. } = *self;
         let (inputs, outputs) = self.slots.split_at_mut(problem.inputs.len());
         let tensors = inputs.iter().zip(&problem.inputs);
         let inputs: Vec<_> =
             tensors.map(|(slot, input)| Tensor { layout: &input.layout, bytes: slot.part(Part::Tensor) }).collect();
         let out = bytemuck::cast_slice_mut(outputs[0].part_mut(Part::Tensor));
-        self.pool.install(|| match problem.case.op() {
-            Op::MulMat => mul_mat::run(kernels, &inputs, out),
-            Op::Gdn => gdn::run(kernels, &problem.case, &inputs, out),
+        self.pool.install(|| match kernel {
+            Kernel::MulMat => mul_mat::run(kernels, &inputs, out),
+            Kernel::Gdn => gdn::run(kernels, &problem.case, &inputs, out),
         });
         Ok(())
     }

@@ -194,7 +194,7 @@ fn unpack_codes(dtype: DType, b: &[u8], codes: &mut [i8]) {
             unpack_iq1(codes, &b[2..34], nibbles);
         }
         DType::IQ1_M => unpack_iq1(codes, &b[..32], fields(&b[32..48], 4)),
-        DType::F32 | DType::F16 | DType::BF16 => unreachable!("floats have no codes"),
+        other => unreachable!("{other} has no codes that we know"),
     }
 }
 

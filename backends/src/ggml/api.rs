@@ -4,6 +4,8 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 use libloading::Library;
 
+use crate::Refusal;
+
 /// A pointer to something of ggml's that we never look into.
 pub(super) type Handle = *mut c_void;
 
@@ -35,8 +37,15 @@ pub(super) struct InitParams {
 
 /// `GGML_BACKEND_BUFFER_USAGE_WEIGHTS`.
 pub(super) const USAGE_WEIGHTS: c_int = 1;
-/// `GGML_STATUS_ALLOC_FAILED`; success is 0.
-pub(super) const ALLOC_FAILED: c_int = -2;
+
+/// Reads a `ggml_status`.
+pub(super) fn status(code: c_int) -> Result<(), Refusal> {
+    match code {
+        0 => Ok(()),
+        -2 => Err(Refusal::Skipped("the device is out of memory".to_owned())),
+        code => Err(Refusal::Failed(format!("ggml returned status {code}"))),
+    }
+}
 
 /// Looks a symbol up in each library in turn.
 ///
@@ -86,10 +95,12 @@ functions! {
     type_name(c_int) -> *const c_char;
     blck_size(c_int) -> i64;
     type_size(c_int) -> usize;
+    get_type_traits(c_int) -> *const c_void;
+    quantize_init(c_int);
+    quantize_chunk(c_int, *const f32, *mut c_void, i64, i64, i64, *const f32) -> usize;
     nbytes(Tensor) -> usize;
     op_desc(Tensor) -> *const c_char;
     set_name(Tensor, *const c_char) -> Tensor;
-    set_output(Tensor);
     new_tensor_4d(Handle, c_int, i64, i64, i64, i64) -> Tensor;
     new_graph(Handle) -> Handle;
     build_forward_expand(Handle, Tensor);
@@ -112,12 +123,26 @@ functions! {
     backend_dev_buffer_type(Handle) -> Handle;
     backend_dev_supports_op(Handle, Tensor) -> bool;
     backend_dev_init(Handle, *const c_char) -> Handle;
+    backend_dev_by_type(c_int) -> Handle;
     backend_graph_compute(Handle, Handle) -> c_int;
+    backend_synchronize(Handle);
 
+    gallocr_new(Handle) -> Handle;
+    gallocr_alloc_graph(Handle, Handle) -> bool;
+    gallocr_free(Handle);
+    backend_sched_new(*mut Handle, *mut Handle, c_int, usize, bool, bool) -> Handle;
+    backend_sched_set_tensor_backend(Handle, Tensor, Handle);
+    backend_sched_alloc_graph(Handle, Handle) -> bool;
+    backend_sched_graph_compute(Handle, Handle) -> c_int;
+    backend_sched_free(Handle);
+
+    backend_cpu_buffer_type() -> Handle;
+    backend_buft_is_host(Handle) -> bool;
     backend_buft_name(Handle) -> *const c_char;
     backend_buft_alloc_buffer(Handle, usize) -> Handle;
     backend_buft_get_alloc_size(Handle, Tensor) -> usize;
     backend_buft_get_max_size(Handle) -> usize;
+    backend_buffer_clear(Handle, u8);
     backend_buffer_free(Handle);
     backend_buffer_get_base(Handle) -> *mut c_void;
     backend_buffer_set_usage(Handle, c_int);
@@ -125,6 +150,10 @@ functions! {
     backend_view_init(Tensor) -> c_int;
     backend_tensor_set(Tensor, *const c_void, usize, usize);
     backend_tensor_get(Tensor, *mut c_void, usize, usize);
+    backend_tensor_set_async(Handle, Tensor, *const c_void, usize, usize);
+    backend_tensor_get_async(Handle, Tensor, *mut c_void, usize, usize);
+    backend_tensor_copy(Tensor, Tensor);
+    backend_tensor_copy_async(Handle, Handle, Tensor, Tensor);
 }
 
 /// The arguments of a ggml function after its first pointer, as a tuple.

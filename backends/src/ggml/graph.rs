@@ -1,17 +1,22 @@
 //! Builds a problem's tensors and nodes in a ggml context. Nothing here has memory yet.
 
-use std::ffi::{CString, c_void};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    ffi::{CString, c_void},
+};
 
 use conform_ops::{DType, Layout, Problem};
 
 use super::{
     api::{Arguments, Handle, InitParams, Tensor},
     library::Build,
+    memory::Mapping,
 };
 use crate::Refusal;
 
-/// Room in a context, which is far more than any op's graph takes.
-const MAX_TENSORS: usize = 256;
+/// Room in a context, which is more than any op's graph takes.
+pub(super) const MAX_TENSORS: usize = 1024;
 
 /// A ggml context. Every tensor that this type gives out lives as long as it does.
 pub(super) struct Graph {
@@ -21,6 +26,10 @@ pub(super) struct Graph {
     pub parents: Vec<Tensor>,
     /// For each input, the tensor that the op reads: the parent, or a view of it.
     pub inputs: Vec<Tensor>,
+    /// The slots that this build wants laid out otherwise than the problem has them.
+    pub mappings: HashMap<usize, Mapping>,
+    /// Nodes to compute, in this order, before the outputs.
+    pub roots: RefCell<Vec<Tensor>>,
 }
 
 impl Graph {
@@ -31,17 +40,37 @@ impl Graph {
             let mem_size = MAX_TENSORS * (api.tensor_overhead)() + (api.graph_overhead)();
             (api.init)(InitParams { mem_size, mem_buffer: std::ptr::null_mut(), no_alloc: true })
         };
-        let mut graph = Graph { build, context, parents: Vec::new(), inputs: Vec::new() };
+        let (mappings, roots) = Default::default();
+        let mut graph = Graph { build, context, parents: Vec::new(), inputs: Vec::new(), mappings, roots };
         for input in &problem.inputs {
             let layout = &input.layout;
             let parent = graph.tensor(layout.dtype, layout.parent)?;
             let name = CString::new(input.name.as_str()).unwrap_or_default();
             // SAFETY: the tensor is live and the name is copied. Assertions print it.
             unsafe { (api.set_name)(parent, name.as_ptr()) };
-            graph.inputs.push(if layout.is_contiguous() { parent } else { graph.view(parent, layout)? });
+            let [_, strides @ ..] = layout.strides;
+            let view = || graph.view(parent, layout.shape, strides, layout.offset);
+            graph.inputs.push(if layout.is_contiguous() { parent } else { view()? });
             graph.parents.push(parent);
         }
         Ok(graph)
+    }
+
+    /// The input with this name, or null, which is how ggml takes an argument that is absent.
+    pub fn optional(&self, problem: &Problem, name: &str) -> Tensor {
+        problem
+            .inputs
+            .iter()
+            .position(|input| input.name == name)
+            .map_or(std::ptr::null_mut(), |slot| self.inputs[slot])
+    }
+
+    /// Gives an input another tensor, which is filled from the problem's bytes through `mapping`.
+    pub fn remap(&mut self, slot: usize, dtype: DType, shape: [usize; 4], mapping: Mapping) -> Result<Tensor, Refusal> {
+        let tensor = self.tensor(dtype, shape)?;
+        (self.parents[slot], self.inputs[slot]) = (tensor, tensor);
+        self.mappings.insert(slot, mapping);
+        Ok(tensor)
     }
 
     /// A contiguous tensor.
@@ -57,10 +86,17 @@ impl Graph {
         }
     }
 
-    fn view(&self, parent: Tensor, layout: &Layout) -> Result<Tensor, Refusal> {
-        let ([n0, n1, n2, n3], [_, s1, s2, s3]) = (layout.shape.map(|size| size as i64), layout.strides);
+    /// A view with these strides in dimensions 1 to 3.
+    pub fn view(
+        &self,
+        tensor: Tensor,
+        shape: [usize; 4],
+        strides: [usize; 3],
+        offset: usize,
+    ) -> Result<Tensor, Refusal> {
+        let ([n0, n1, n2, n3], [s1, s2, s3]) = (shape.map(|size| size as i64), strides);
         // SAFETY: this is the constructor's signature.
-        unsafe { self.node("ggml_view_4d", (parent, n0, n1, n2, n3, s1, s2, s3, layout.offset)) }
+        unsafe { self.node("ggml_view_4d", (tensor, n0, n1, n2, n3, s1, s2, s3, offset)) }
     }
 
     /// The same elements of a contiguous tensor in another shape.
@@ -76,6 +112,23 @@ impl Graph {
         unsafe { (*tensor).shape.map(|size| size as usize) }
     }
 
+    /// Its strides in dimensions 1 to 3.
+    pub fn strides(&self, tensor: Tensor) -> [usize; 3] {
+        // SAFETY: the tensor lives in this context.
+        let [_, strides @ ..] = unsafe { (*tensor).strides };
+        strides
+    }
+
+    /// Whether a node reads a tensor.
+    pub fn reads(&self, node: Tensor, tensor: Tensor) -> bool {
+        // SAFETY: the node lives in this context.
+        unsafe { (*node).sources.contains(&tensor) }
+    }
+
+    pub fn has(&self, function: &str) -> bool {
+        self.build.symbol(function).is_some()
+    }
+
     fn function(&self, name: &str) -> Result<*const c_void, Refusal> {
         self.build.symbol(name).ok_or_else(|| Refusal::Unsupported(format!("this build has no {name}")))
     }
@@ -89,6 +142,49 @@ impl Graph {
         Ok(unsafe { arguments.call(self.function(name)?, self.context) })
     }
 
+    /// One of ggml's ops on a single tensor.
+    pub fn unary(&self, op: Unary, tensor: Tensor) -> Result<Tensor, Refusal> {
+        let name = match op {
+            Unary::Cont => "ggml_cont",
+            Unary::Silu => "ggml_silu",
+            Unary::Sigmoid => "ggml_sigmoid",
+            Unary::Softplus => "ggml_softplus",
+            Unary::Sqrt => "ggml_sqrt",
+            Unary::SoftMax => "ggml_soft_max",
+            Unary::SumRows => "ggml_sum_rows",
+        };
+        // SAFETY: each of these takes one tensor.
+        unsafe { self.node(name, (tensor,)) }
+    }
+
+    /// One of ggml's ops on two tensors.
+    pub fn binary(&self, op: Binary, a: Tensor, b: Tensor) -> Result<Tensor, Refusal> {
+        let name = match op {
+            Binary::Add => "ggml_add",
+            Binary::Mul => "ggml_mul",
+            Binary::Div => "ggml_div",
+            Binary::Copy => "ggml_cpy",
+            Binary::GetRows => "ggml_get_rows",
+            Binary::MulMat => "ggml_mul_mat",
+            Binary::SsmConv => "ggml_ssm_conv",
+            Binary::Swiglu => "ggml_swiglu_split",
+        };
+        // SAFETY: each of these takes two tensors.
+        unsafe { self.node(name, (a, b)) }
+    }
+
+    /// Has a node computed now, before any that are built later. Backends fuse only nodes that are adjacent.
+    pub fn schedule(&self, node: Tensor) -> Tensor {
+        self.roots.borrow_mut().push(node);
+        node
+    }
+
+    /// A copy of an input in the graph allocator's memory, where a model's activations are. Later nodes may be given
+    /// the same memory, which is what trips up a fused kernel. A view is left as it is.
+    pub fn transient(&self, tensor: Tensor) -> Result<Tensor, Refusal> {
+        if self.parents.contains(&tensor) { Ok(self.schedule(self.unary(Unary::Cont, tensor)?)) } else { Ok(tensor) }
+    }
+
     /// Asks for an f32 accumulator, through the op's own setter or the general one that is replacing it.
     pub fn require_f32(&self, node: Tensor, setter: &str) -> Result<(), Refusal> {
         const PREC_F32: i32 = 10;
@@ -97,6 +193,39 @@ impl Graph {
         unsafe { (PREC_F32,).call::<()>(function, node.cast()) };
         Ok(())
     }
+
+    /// Gives a softmax or an attention node its sinks, unless they are null.
+    pub fn add_sinks(&self, node: Tensor, setter: &str, sinks: Tensor) -> Result<(), Refusal> {
+        if !sinks.is_null() {
+            // SAFETY: both ops' setters take the node and the sinks.
+            unsafe { (sinks,).call::<()>(self.function(setter)?, node.cast()) };
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Unary {
+    Cont,
+    Silu,
+    Sigmoid,
+    Softplus,
+    Sqrt,
+    SoftMax,
+    SumRows,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Binary {
+    Add,
+    Mul,
+    Div,
+    /// From the first into the second.
+    Copy,
+    GetRows,
+    MulMat,
+    SsmConv,
+    Swiglu,
 }
 
 impl Drop for Graph {

@@ -1,72 +1,71 @@
-//! Gives a graph's tensors memory between guard zones, and runs it.
-//!
-//! Each slot is a buffer of its own. A second tensor, the frame, covers the whole buffer: guards are written and read
-//! through it, so they touch the tensor with no alignment gap for a small overrun to hide in.
+//! Places a graph and runs it: on the target alone, or through ggml's scheduler with the weights in host memory.
 
-use conform_ops::{DType, Problem};
+use std::ptr::null_mut;
+
+use conform_ops::Problem;
 
 use super::{
     Ggml,
-    api::{ALLOC_FAILED, Api, Handle, Tensor, USAGE_WEIGHTS, text},
-    graph::Graph,
+    api::{Api, Handle, Tensor, status, text},
+    graph::{Graph, MAX_TENSORS},
+    memory::{Memory, Placement},
+    op,
 };
-use crate::{GUARD_BYTES, Launch, Part, Refusal};
-
-struct Slot {
-    tensor: Tensor,
-    bytes: usize,
-    /// `None` in a buffer type for repacked weights, which can only be written, and only whole.
-    frame: Option<Tensor>,
-    /// The tensor with the zero padding that ggml adds to quantized rows. Kernels rely on that, so it is left alone.
-    padded_bytes: usize,
-    /// Whether the backend may rewrite the tensor in place, as SYCL does on first use.
-    is_private: bool,
-}
+use crate::{Launch, Part, Refusal};
 
 pub(super) struct Run<'a> {
     ggml: &'a Ggml,
     api: &'static Api,
     nodes: Handle,
-    slots: Vec<Slot>,
-    buffers: Vec<Handle>,
-    graph: Graph,
+    /// Null unless the graph has nodes in between, which this places as it would in a model.
+    allocator: Handle,
+    /// Null unless the weights are offloaded.
+    scheduler: Handle,
+    memory: Memory,
 }
 
-// In the unsafe blocks below, every tensor belongs to `graph`, every buffer is in `buffers`, and both outlive them.
+// In the unsafe blocks below, every tensor and handle belongs to this run, which outlives them.
 impl<'a> Run<'a> {
-    pub fn place(ggml: &'a Ggml, problem: &Problem, graph: Graph, outputs: &[Tensor]) -> Result<Run<'a>, Refusal> {
+    pub fn new(ggml: &'a Ggml, problem: &Problem, graph: Graph, outputs: &[Tensor]) -> Result<Run<'a>, Refusal> {
         let api = &graph.build.api;
         // SAFETY: see above. Only `ggml_build_forward_expand` marks nodes as wanted.
         let nodes = unsafe {
             let nodes = (api.new_graph)(graph.context);
-            for (&tensor, output) in outputs.iter().zip(&problem.outputs) {
-                if (api.nbytes)(tensor) != output.layout.bytes() {
-                    return Err(Refusal::Skipped(format!(
-                        "unknown ABI: {} has another size in this build",
-                        output.name
-                    )));
-                }
-                (api.set_output)(tensor);
-                (api.build_forward_expand)(nodes, tensor);
-            }
+            graph.roots.borrow().iter().chain(outputs).for_each(|&root| (api.build_forward_expand)(nodes, root));
             nodes
         };
-        let mut run = Run { ggml, api, nodes, slots: Vec::new(), buffers: Vec::new(), graph };
+        let mut run =
+            Run { ggml, api, nodes, allocator: null_mut(), scheduler: null_mut(), memory: Memory::new(graph) };
+        let (device, is_offloaded) = (ggml.device.buffer_type(), op::is_offloaded(problem));
+        // SAFETY: the buffer type is the device's.
+        if is_offloaded && unsafe { (api.backend_buft_is_host)(device) } {
+            return Err(Refusal::Unsupported("nothing is offloaded to a device that works in host memory".to_owned()));
+        }
         run.check_support(problem)?;
-        for (index, input) in problem.inputs.iter().enumerate() {
-            run.place_slot(run.graph.parents[index], input.is_weight, input.layout.dtype.is_quantized())?;
+
+        // SAFETY: it has no preconditions.
+        let host = unsafe { (api.backend_cpu_buffer_type)() };
+        let for_weights = if is_offloaded { Some(host) } else { ggml.weight_layout };
+        for (slot, input) in problem.inputs.iter().enumerate() {
+            let placement = Placement {
+                buffer_type: for_weights.filter(|_| input.is_weight).unwrap_or(device),
+                is_weight: input.is_weight,
+                is_quantized: input.layout.dtype.is_quantized(),
+                is_repacked: input.is_weight && ggml.weight_layout.is_some(),
+            };
+            run.memory.place(run.memory.graph.parents[slot], placement)?;
         }
-        for &output in outputs {
-            run.place_slot(output, false, false)?;
-        }
-        for node in run.nodes() {
-            // SAFETY: see above. Nodes come after their sources, so a view's parent has been placed.
-            unsafe {
-                if (*node).buffer.is_null() && !(*node).view_source.is_null() {
-                    status((api.backend_view_init)(node))?;
-                }
+        for (slot, (&tensor, output)) in (problem.inputs.len()..).zip(outputs.iter().zip(&problem.outputs)) {
+            // SAFETY: see above. A reshaped or in-place result is a view of the tensor that holds its bytes.
+            let owner = unsafe { Some((*tensor).view_source).filter(|source| !source.is_null()).unwrap_or(tensor) };
+            // SAFETY: see above.
+            if !run.memory.graph.mappings.contains_key(&slot) && unsafe { (api.nbytes)(owner) } != output.layout.bytes()
+            {
+                return Err(Refusal::Skipped(format!("unknown ABI: {} has another size in this build", output.name)));
             }
+            run.memory.place(owner, Placement::plain(device))?;
         }
+        if is_offloaded { run.schedule() } else { run.place_nodes(device) }?;
         Ok(run)
     }
 
@@ -75,117 +74,102 @@ impl<'a> Run<'a> {
         unsafe { (0..(self.api.graph_n_nodes)(self.nodes)).map(|at| (self.api.graph_node)(self.nodes, at)).collect() }
     }
 
-    fn allocate(&mut self, buffer_type: Handle, bytes: usize) -> Result<Handle, Refusal> {
-        // SAFETY: the buffer type is one of the device's.
-        let buffer = unsafe {
-            let fits = bytes <= (self.api.backend_buft_get_max_size)(buffer_type);
-            if fits { (self.api.backend_buft_alloc_buffer)(buffer_type, bytes) } else { std::ptr::null_mut() }
-        };
-        if buffer.is_null() {
-            return Err(Refusal::Skipped(format!("the device could not allocate {bytes} bytes")));
-        }
-        self.buffers.push(buffer);
-        Ok(buffer)
+    /// The nodes that need memory and have none.
+    fn unplaced(&self) -> Vec<Tensor> {
+        // SAFETY: see above.
+        self.nodes()
+            .into_iter()
+            .filter(|&node| unsafe { (*node).buffer.is_null() && (*node).view_source.is_null() })
+            .collect()
     }
 
     /// Asks the device about each node as llama.cpp does: with the weights in an empty buffer of their type.
     /// Uploading a tensor that a repacked layout does not take would crash.
     fn check_support(&mut self, problem: &Problem) -> Result<(), Refusal> {
-        let weights = problem.inputs.iter().zip(self.graph.parents.clone()).filter(|(input, _)| input.is_weight);
+        let weights = problem.inputs.iter().zip(self.memory.graph.parents.clone()).filter(|(input, _)| input.is_weight);
         let weights: Vec<_> = weights.collect();
         let is_plain = !weights.is_empty() && weights.iter().all(|(input, _)| input.layout.is_contiguous());
         let empty = match self.ggml.weight_layout {
-            Some(buffer_type) if is_plain => self.allocate(buffer_type, 0)?,
+            Some(buffer_type) if is_plain => self.memory.allocate(buffer_type, 0)?,
             Some(_) => return Err(Refusal::Unsupported("this layout is only for whole weight tensors".to_owned())),
-            None => std::ptr::null_mut(),
+            None => null_mut(),
         };
         // SAFETY: see above.
         unsafe {
             weights.iter().for_each(|&(_, tensor)| (*tensor).buffer = empty);
             let takes = |&node: &Tensor| (self.api.backend_dev_supports_op)(self.ggml.device.handle, node);
             let declined = self.nodes().into_iter().find(|node| !takes(node));
-            weights.iter().for_each(|&(_, tensor)| (*tensor).buffer = std::ptr::null_mut());
-            match declined {
-                Some(node) => {
-                    Err(Refusal::Unsupported(format!("the device declines this {}", text((self.api.op_desc)(node)))))
-                }
-                None => Ok(()),
-            }
+            weights.iter().for_each(|&(_, tensor)| (*tensor).buffer = null_mut());
+            let refuse =
+                |node| Refusal::Unsupported(format!("the device declines this {}", text((self.api.op_desc)(node))));
+            declined.map_or(Ok(()), |node| Err(refuse(node)))
         }
     }
 
-    fn place_slot(&mut self, tensor: Tensor, is_weight: bool, is_quantized: bool) -> Result<(), Refusal> {
-        let api = self.api;
-        let repacked = self.ggml.weight_layout.filter(|_| is_weight);
-        let buffer_type = repacked.unwrap_or_else(|| self.ggml.device.buffer_type());
-        // SAFETY: see above. Both addresses are aligned and leave room for their tensors in the buffer.
+    /// Gives the graph's views and the nodes in between their places.
+    fn place_nodes(&mut self, buffer_type: Handle) -> Result<(), Refusal> {
+        // SAFETY: see above. Nodes come after their sources, so a view's parent has been placed.
         unsafe {
-            let (bytes, padded_bytes) = ((api.nbytes)(tensor), (api.backend_buft_get_alloc_size)(buffer_type, tensor));
-            let size = Part::After.range(padded_bytes).end.next_multiple_of(GUARD_BYTES);
-            let buffer = self.allocate(buffer_type, size)?;
-            if is_weight {
-                (api.backend_buffer_set_usage)(buffer, USAGE_WEIGHTS);
+            let Some(&between) = self.unplaced().first() else {
+                let views = self.nodes().into_iter().filter(|&node| (*node).buffer.is_null());
+                return views.into_iter().try_for_each(|view| status((self.api.backend_view_init)(view)));
+            };
+            self.allocator = (self.api.gallocr_new)(buffer_type);
+            if !(self.api.gallocr_alloc_graph)(self.allocator, self.nodes) {
+                return Err(out_of_memory());
             }
-            let base = (api.backend_buffer_get_base)(buffer);
-            let mut frame = None;
-            if repacked.is_none() {
-                let tensor = *frame.insert(self.graph.tensor(DType::F32, [size / 4, 1, 1, 1])?);
-                status((api.backend_tensor_alloc)(buffer, tensor, base))?;
-            }
-            status((api.backend_tensor_alloc)(buffer, tensor, base.wrapping_byte_add(GUARD_BYTES)))?;
-            let is_private = repacked.is_some() || (is_quantized && self.graph.build.has_extra(tensor));
-            self.slots.push(Slot { tensor, bytes, frame, padded_bytes, is_private });
+            // NaN, so that a node that reads what nothing wrote spoils the result.
+            (self.api.backend_buffer_clear)((*between).buffer, 0xFF);
         }
         Ok(())
     }
 
-    /// The tensor through which a part is reached, with the part's offset and size in it.
-    fn region(&self, slot: usize, part: Part) -> Option<(Tensor, usize, usize)> {
-        let slot = &self.slots[slot];
-        match part {
-            Part::Tensor => Some((slot.tensor, 0, slot.bytes)),
-            guard => Some((slot.frame?, guard.range(slot.padded_bytes).start, GUARD_BYTES)),
+    /// Has the scheduler copy the weights that each graph needs to the target. Left to itself it would run small
+    /// batches on the CPU, and the verdict would not be the target's, so every node is pinned.
+    fn schedule(&mut self) -> Result<(), Refusal> {
+        let mut backends = [self.ggml.backend, self.ggml.host()?];
+        // SAFETY: see above. The last backend is the CPU, as the scheduler requires; it copies the list.
+        unsafe {
+            self.scheduler =
+                (self.api.backend_sched_new)(backends.as_mut_ptr(), null_mut(), 2, MAX_TENSORS, false, true);
+            let pin = |node| (self.api.backend_sched_set_tensor_backend)(self.scheduler, node, self.ggml.backend);
+            self.unplaced().into_iter().for_each(pin);
+            if (self.api.backend_sched_alloc_graph)(self.scheduler, self.nodes) { Ok(()) } else { Err(out_of_memory()) }
         }
     }
 }
 
-fn status(code: i32) -> Result<(), Refusal> {
-    match code {
-        0 => Ok(()),
-        ALLOC_FAILED => Err(Refusal::Skipped("the device is out of memory".to_owned())),
-        code => Err(Refusal::Failed(format!("ggml returned status {code}"))),
-    }
+fn out_of_memory() -> Refusal {
+    Refusal::Skipped("the device has no memory for the graph".to_owned())
 }
 
 impl Launch for Run<'_> {
     fn write(&mut self, slot: usize, part: Part, bytes: &[u8]) -> Result<(), Refusal> {
-        if let Some((tensor, offset, size)) = self.region(slot, part) {
-            assert_eq!(bytes.len(), size);
-            // SAFETY: the region is within the tensor, and `bytes` is as long.
-            unsafe { (self.api.backend_tensor_set)(tensor, bytes.as_ptr().cast(), offset, size) };
-        }
+        self.memory.write(slot, part, bytes);
         Ok(())
     }
 
     fn compute(&mut self) -> Result<(), Refusal> {
         // SAFETY: every tensor of the graph has been placed.
-        status(unsafe { (self.api.backend_graph_compute)(self.ggml.backend, self.nodes) })
+        status(unsafe {
+            match self.scheduler.is_null() {
+                true => (self.api.backend_graph_compute)(self.ggml.backend, self.nodes),
+                false => (self.api.backend_sched_graph_compute)(self.scheduler, self.nodes),
+            }
+        })
     }
 
     fn read(&mut self, slot: usize, part: Part) -> Result<Option<Vec<u8>>, Refusal> {
-        let region = self.region(slot, part).filter(|_| part != Part::Tensor || !self.slots[slot].is_private);
-        Ok(region.map(|(tensor, offset, size)| {
-            let mut bytes = vec![0; size];
-            // SAFETY: the region is within the tensor, and `bytes` is as long.
-            unsafe { (self.api.backend_tensor_get)(tensor, bytes.as_mut_ptr().cast(), offset, size) };
-            bytes
-        }))
+        Ok(self.memory.read(slot, part))
     }
 }
 
 impl Drop for Run<'_> {
     fn drop(&mut self) {
-        // SAFETY: the buffers are ours, and computing waits, so the device is done with them.
-        self.buffers.iter().for_each(|&buffer| unsafe { (self.api.backend_buffer_free)(buffer) });
+        // SAFETY: both are ours, and both functions take null.
+        unsafe {
+            (self.api.backend_sched_free)(self.scheduler);
+            (self.api.gallocr_free)(self.allocator);
+        }
     }
 }

@@ -112,6 +112,12 @@ impl Build {
         self.string("ggml_version")
     }
 
+    /// A build keeps one version until the next is tagged, so it may well have what came after that.
+    pub fn is_older_than(&self, version: [u32; 3]) -> bool {
+        let own = self.version().unwrap_or_default();
+        own.split(['.', '-']).map_while(|part| part.parse::<u32>().ok()).lt(version)
+    }
+
     pub fn describe(&self) -> String {
         let commit = self.string("ggml_commit").filter(|commit| commit != "unknown");
         let commit = commit.map(|commit| format!(" ({commit})")).unwrap_or_default();
@@ -134,23 +140,20 @@ impl Build {
         }
     }
 
-    /// The build's id for a type. Forks renumber types, so it is found by name.
+    /// The build's id for a type. Forks renumber types, so it is found by its block and its name.
     pub fn type_id(&self, dtype: DType) -> Result<c_int, Refusal> {
-        let absent = || Refusal::Unsupported(format!("this build has no type {dtype}"));
-        // The number of types is not exported and asking past it aborts, so search only for a type that is there.
-        if dtype.is_quantized() && self.symbol(&format!("dequantize_row_{dtype}")).is_none() {
-            return Err(absent());
+        if let DType::Foreign(foreign) = dtype {
+            return Ok(foreign.id().into());
         }
-        // SAFETY: the search ends at the type, so every id is one of the build's.
-        unsafe {
-            let id = (0..1024).find(|&id| text((self.api.type_name)(id)) == dtype.name()).ok_or_else(absent)?;
-            let block = ((self.api.blck_size)(id) as usize, (self.api.type_size)(id));
-            if block != (dtype.block_len(), dtype.block_bytes()) {
-                let reason = format!("unknown ABI: {dtype} has {} values in {} bytes in this build", block.0, block.1);
-                return Err(Refusal::Skipped(reason));
-            }
-            Ok(id)
-        }
+        // The number of types is not exported and asking past it may abort, so search only for one that is there.
+        let is_there = !dtype.is_quantized() || self.symbol(&format!("dequantize_row_{dtype}")).is_some();
+        // SAFETY: the search ends at the type. Should that have been changed, a name is read only after two sizes match.
+        let is_it = |&id: &c_int| unsafe {
+            ((self.api.blck_size)(id) as usize, (self.api.type_size)(id)) == (dtype.block_len(), dtype.block_bytes())
+                && text((self.api.type_name)(id)) == dtype.name()
+        };
+        let found = (0..128).take_while(|_| is_there).find(is_it);
+        found.ok_or_else(|| Refusal::Unsupported(format!("this build has no type {dtype}")))
     }
 
     /// Whether a placed tensor's `extra` field is set. It is the last field but for padding, wherever that is.

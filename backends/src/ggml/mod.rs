@@ -1,17 +1,24 @@
 //! The kernels of a user's llama.cpp build, loaded at run time with no compiler and no headers.
 
 mod api;
+mod codec;
 mod device;
 mod graph;
 mod launch;
 mod library;
 mod locate;
+mod memory;
 mod op;
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use api::Handle;
-use conform_ops::Problem;
+pub use codec::Codec;
+use conform_ops::{Op, Problem};
 use device::Device;
 use library::Build;
 use locate::Files;
@@ -80,6 +87,8 @@ pub(crate) struct Ggml {
     backend: Handle,
     /// The buffer type of the weights, if it is not the device's own.
     weight_layout: Option<Handle>,
+    /// The backends that have been started on other devices, by device.
+    others: RefCell<HashMap<Handle, Handle>>,
 }
 
 impl Ggml {
@@ -98,16 +107,50 @@ impl Ggml {
             found.map(|(_, buffer_type)| buffer_type).ok_or_else(|| format!("{wanted} is gone"))
         };
         let weight_layout = address.weight_layout.as_ref().map(find).transpose()?;
-        Ok(Ggml { device, backend: device.start()?, weight_layout })
+        Ok(Ggml { device, backend: device.start()?, weight_layout, others: RefCell::default() })
+    }
+
+    fn other(&self, handle: Handle) -> Result<(Device, Handle), Refusal> {
+        let device = Device { handle, ..self.device };
+        let started = self.others.borrow().get(&handle).copied();
+        let backend = started.map_or_else(|| device.start(), Ok).map_err(Refusal::Skipped)?;
+        self.others.borrow_mut().insert(handle, backend);
+        Ok((device, backend))
+    }
+
+    /// The build's device with this number, and a backend on it.
+    fn peer(&self, index: usize) -> Result<(Device, Handle), Refusal> {
+        let handle = self.device.build.devices().get(index).copied();
+        self.other(
+            handle.ok_or_else(|| Refusal::Unsupported("the build has no device with the peer's number".to_owned()))?,
+        )
+    }
+
+    /// A backend on the CPU.
+    fn host(&self) -> Result<Handle, Refusal> {
+        // SAFETY: 0 has always been the type of the CPU.
+        let handle = unsafe { (self.device.build.api.backend_dev_by_type)(0) };
+        if handle.is_null() {
+            return Err(Refusal::Unsupported("the build has no CPU backend".to_owned()));
+        }
+        Ok(self.other(handle)?.1)
     }
 }
 
 impl Backend for Ggml {
     fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
-        let graph = graph::Graph::new(self.device.build, problem)?;
-        let outputs = op::build(&graph, problem)?;
+        let mut graph = graph::Graph::new(self.device.build, problem)?;
+        let outputs = op::build(&mut graph, problem)?;
+        if problem.case.op() == Op::Copy {
+            return Ok(Box::new(op::copy::Transfer::new(self, problem, graph, outputs[0])?));
+        }
         // SAFETY: the backend was started on this device.
         unsafe { self.device.set_threads(self.backend, crate::threads(problem)) };
-        Ok(Box::new(launch::Run::place(self, problem, graph, &outputs)?))
+        Ok(Box::new(launch::Run::new(self, problem, graph, &outputs)?))
+    }
+
+    fn rehearse(&mut self, problem: &Problem) {
+        // Only surviving it matters.
+        let _ = graph::Graph::new(self.device.build, problem).and_then(|mut graph| op::build(&mut graph, problem));
     }
 }

@@ -9,10 +9,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use conform_ops::{Layout, Op, Problem};
+use conform_ops::{Layout, Problem};
 use pollster::block_on;
 
-use crate::{Backend, Discovery, GUARD_BYTES, Launch, Refusal, Target, target::Address};
+use crate::{Backend, Discovery, GUARD_BYTES, Kernel, Launch, Refusal, Target, target::Address};
 
 /// Invocations in a workgroup; `common.wgsl` has the same number.
 const WORKGROUP: usize = 64;
@@ -141,9 +141,9 @@ impl Backend for Vulkan {
         if let Some(bytes) = crate::slot_bytes(problem).find(|bytes| bytes + 2 * GUARD_BYTES + 4 > limit) {
             return Err(Refusal::Unsupported(format!("a tensor takes {bytes} bytes and a binding holds {limit}")));
         }
-        let plan = match problem.case.op() {
-            Op::MulMat => mul_mat::plan(problem),
-            Op::Gdn => gdn::plan(problem),
+        let plan = match Kernel::of(problem)? {
+            Kernel::MulMat => mul_mat::plan(problem),
+            Kernel::Gdn => gdn::plan(problem),
         };
         let pipeline = self.pipeline(&plan.source)?;
         Ok(Box::new(launch::Run::new(self, problem, pipeline, &plan)?))

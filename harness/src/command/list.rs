@@ -14,7 +14,7 @@ pub(crate) fn list(arguments: &ListArguments) -> Result<Exit, Error> {
     let text: String = if arguments.keys {
         Op::all().filter(|op| ops.is_empty() || ops.contains(op)).map(describe_keys).collect()
     } else {
-        Plan::new(&[], &arguments.filters).cases.iter().map(|case| format!("{case}\n")).collect()
+        Plan::new(&[], &arguments.filters, &[])?.cases.iter().map(|case| format!("{case}\n")).collect()
     };
     if text.is_empty() {
         output::warning("no case matches these filters");

@@ -20,12 +20,18 @@ use crate::{
 
 pub(crate) fn run(arguments: &RunArguments) -> Result<Exit, Error> {
     let outputs = Outputs::new(arguments.common.json.as_deref())?;
-    let plan = Plan::new(&arguments.cases, &arguments.filters);
+    let (plan, lib) =
+        (|foreign| Plan::new(&arguments.cases, &arguments.filters, foreign), arguments.common.lib.as_deref());
+    // Mistakes are reported before any device is touched, but a type is one only if the library lacks it too.
+    if let Some(mistake) = plan(&[]).err().filter(|mistake| lib.is_none() || !mistake.is_unknown_type()) {
+        return Err(mistake.into());
+    }
+    system::catch_interrupts();
+    let mut selection = Selection::find(&arguments.backends, lib)?;
+    let plan = plan(&selection.foreign_types)?;
     if plan.cases.is_empty() {
         return Err(Error::CannotTest("nothing was tested: no case matches these filters".to_owned()));
     }
-    system::catch_interrupts();
-    let mut selection = Selection::find(&arguments.backends, arguments.common.lib.as_deref())?;
     let absent = selection.absent.iter().filter(|(family, _)| *family != Family::Ggml);
     selection.warnings.extend(absent.map(|(family, reason)| format!("no {family} target: {reason}")));
     selection.warnings.iter().for_each(|warning| output::warning(warning));

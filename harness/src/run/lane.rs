@@ -7,7 +7,7 @@ use conform_ops::Case;
 use conform_reports::{CaseResult, Verdict};
 
 use super::{Outcome, prepare::Prepared, result::Blank};
-use crate::worker::{Loss, Worker};
+use crate::worker::{self, Loss, Worker};
 
 /// What any case may take. Drivers compile a kernel when it is first used, which takes seconds on a good day.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -87,7 +87,14 @@ impl<'a> Lane<'a> {
         let start = Instant::now();
         let reply = match worker.run(&prepared.problem, self.timeout(case)) {
             Ok(reply) => reply,
-            Err(Loss::Died { cause, how, stderr }) => return blank.lost(Verdict::Crash, cause, how, stderr),
+            Err(Loss::Died { cause, how, stderr }) => {
+                return match worker::rejection(self.target, &prepared.problem) {
+                    Some(words) => {
+                        blank.not_run(Verdict::Skipped, &format!("unknown ABI: the library rejects the op: {words}"))
+                    }
+                    None => blank.lost(Verdict::Crash, cause, how, stderr),
+                };
+            }
             Err(Loss::Hung { after, stderr }) => {
                 return blank.lost(Verdict::Timeout, "hang", format!("no answer within {after:.0?}"), stderr);
             }

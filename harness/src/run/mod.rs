@@ -16,13 +16,13 @@ use std::{
     time::Duration,
 };
 
-use conform_backends::Target;
+use conform_backends::{Family, Target};
 use conform_ops::Case;
 use conform_reports::CaseResult;
 use lane::Lane;
 use progress::Progress;
 
-use crate::system;
+use crate::{system, worker::Encoder};
 
 /// What one target did.
 pub(crate) struct Outcome {
@@ -36,8 +36,11 @@ pub(crate) struct Outcome {
 pub(crate) fn run(cases: &[Case], targets: &[Target], seed: u64, timeout: Option<Duration>) -> Vec<Outcome> {
     let (sender, prepared) = mpsc::sync_channel(0);
     let queue = cases.to_vec();
+    let mut encoder = Encoder::new(targets.iter().find(|target| target.family() == Family::Ggml).cloned());
     // Not joined, so that an interrupt need not wait for a large reference.
-    thread::spawn(move || queue.iter().try_for_each(|case| sender.send(prepare::prepare(case, seed)).map_err(drop)));
+    thread::spawn(move || {
+        queue.iter().try_for_each(|case| sender.send(prepare::prepare(case, seed, &mut encoder)).map_err(drop))
+    });
     let next = || loop {
         match prepared.recv_timeout(Duration::from_millis(50)) {
             _ if system::interrupted() => return Err("interrupted".to_owned()),

@@ -3,7 +3,10 @@
 use conform_ops::{Case, Cost};
 use conform_reference::Reference;
 
-use crate::{system, worker::Frame};
+use crate::{
+    system,
+    worker::{Encoder, Frame},
+};
 
 const GIB: f64 = (1u64 << 30) as f64;
 
@@ -22,7 +25,7 @@ fn memory_needed(cost: Cost) -> f64 {
 }
 
 /// The error is why the case must be skipped.
-pub(super) fn prepare(case: &Case, seed: u64) -> Result<Prepared, String> {
+pub(super) fn prepare(case: &Case, seed: u64, encoder: &mut Encoder) -> Result<Prepared, String> {
     let needed = memory_needed(case.cost());
     if needed > GIB / 8.0 {
         let available = system::available_memory() as f64;
@@ -30,7 +33,12 @@ pub(super) fn prepare(case: &Case, seed: u64) -> Result<Prepared, String> {
             return Err(format!("it needs {:.1} GiB of memory and {:.1} GiB is free", needed / GIB, available / GIB));
         }
     }
-    let problem = case.generate(seed);
+    let mut problem = case.generate(seed);
+    problem.encode_foreign(|dtype, row_len, values| {
+        encoder
+            .encode(dtype, row_len, values)
+            .map_err(|reason| format!("the library could not encode {dtype}: {reason}"))
+    })?;
     let output_bytes = problem.outputs.iter().map(|output| output.layout.bytes() * problem.rounds()).collect();
     Ok(Prepared { reference: Reference::new(&problem), problem: Frame::of(&problem), output_bytes })
 }

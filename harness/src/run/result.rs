@@ -10,6 +10,8 @@ pub(super) struct Blank(CaseResult);
 
 impl Blank {
     pub fn new(target: &Target, case: &Case) -> Blank {
+        let note =
+            |dtype| format!("the decoder was not independent: {dtype} was encoded and decoded by the library itself");
         Blank(CaseResult {
             target: target.name(),
             case: case.to_string(),
@@ -19,6 +21,7 @@ impl Blank {
             class: None,
             measurement: None,
             detail: None,
+            note: case.types().into_iter().find(|dtype| dtype.is_foreign()).map(note),
             worst: None,
             stderr: None,
         })

@@ -7,10 +7,12 @@ mod serve;
 use std::{path::Path, time::Duration};
 
 use conform_backends::{Answer, Discovery, Family, Refusal, Target};
+use conform_ops::DType;
 pub(crate) use process::Loss;
 use process::Process;
 pub(crate) use protocol::Frame;
-use protocol::Request;
+use protocol::{Duty, Request};
+use serde_bytes::{ByteBuf, Bytes};
 pub(crate) use serve::serve;
 
 /// How long loading libraries and opening a device may take. A first start can compile every kernel of a build.
@@ -28,12 +30,54 @@ pub(crate) fn discover(family: Family, lib: Option<&Path>) -> Result<Discovery, 
     start(&Request::Discover { family, lib: lib.map(|path| path.as_os_str().to_owned()) }).map(|(_, found)| found)
 }
 
+fn open(target: &Target, duty: Duty) -> Result<Process, String> {
+    start(&Request::Open(target.clone(), duty)).map(|(process, ())| process)
+}
+
+/// What a target's library said as it died, if merely describing a problem to it kills a fresh worker.
+pub(crate) fn rejection(target: &Target, problem: &Frame) -> Option<String> {
+    match open(target, Duty::Rehearse).ok()?.ask::<()>(problem, START_TIMEOUT) {
+        Err(Loss::Died { how, stderr, .. }) => Some(stderr.lines().last().unwrap_or(&how).to_owned()),
+        _ => None,
+    }
+}
+
+/// The types that a target's library has and we do not know.
+pub(crate) fn foreign_types(target: &Target) -> Vec<DType> {
+    /// Forks leave gaps between their ids and upstream's, but none this wide.
+    const MAX_ID: u16 = 1024;
+    let Ok(mut process) = open(target, Duty::ListTypes) else { return Vec::new() };
+    (0..MAX_ID).map_while(|id| process.ask::<Option<DType>>(&Frame::of(&id), START_TIMEOUT).ok()).flatten().collect()
+}
+
+/// Has a library encode values in its own types. Its worker is started when it is first needed.
+pub(crate) struct Encoder {
+    target: Option<Target>,
+    process: Option<Process>,
+}
+
+impl Encoder {
+    pub fn new(target: Option<Target>) -> Encoder {
+        Encoder { target, process: None }
+    }
+
+    /// The blocks, and what they decode to.
+    pub fn encode(&mut self, dtype: DType, row_len: usize, values: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
+        let target = self.target.as_ref().ok_or("no library is loaded")?;
+        let mut process = self.process.take().map_or_else(|| open(target, Duty::Encode), Ok)?;
+        let reply = process.ask(&Frame::of(&(dtype, row_len, Bytes::new(values))), START_TIMEOUT);
+        let reply: Result<(ByteBuf, ByteBuf), String> = reply.map_err(|loss| loss.to_string())?;
+        self.process = Some(process);
+        reply.map(|(blocks, decoded)| (blocks.into_vec(), decoded.into_vec()))
+    }
+}
+
 /// A worker with its target open.
 pub(crate) struct Worker(Process);
 
 impl Worker {
     pub fn open(target: &Target) -> Result<Worker, String> {
-        start(&Request::Open(target.clone())).map(|(process, ())| Worker(process))
+        open(target, Duty::Run).map(Worker)
     }
 
     /// Runs the problem in a frame. After a [`Loss`] the worker is gone.

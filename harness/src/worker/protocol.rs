@@ -1,6 +1,6 @@
 //! What passes through a worker's pipes: frames of a length and a postcard message.
 //!
-//! The first is a [`Request`]. After `Open`, each is a `Problem`, answered by a `Result<Answer, Refusal>`.
+//! The first is a [`Request`], which says what the rest are.
 
 use std::{
     ffi::OsString,
@@ -16,7 +16,20 @@ pub(super) enum Request {
     /// Answered by a `Result<Discovery, String>`.
     Discover { family: Family, lib: Option<OsString> },
     /// Answered by a `Result<(), String>`.
-    Open(Target),
+    Open(Target, Duty),
+}
+
+/// What a worker does with each frame once its target is open.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Duty {
+    /// Answers a `Problem` with a `Result<Answer, Refusal>`.
+    Run,
+    /// Answers a `Problem` with `()`, once the library has been told of it.
+    Rehearse,
+    /// Answers a type's id with an `Option<DType>`, and dies past the last.
+    ListTypes,
+    /// Answers a `(DType, usize, ByteBuf)` with a `Result<(ByteBuf, ByteBuf), String>`.
+    Encode,
 }
 
 /// An encoded message, which can be sent to many workers without being copied.

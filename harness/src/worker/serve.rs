@@ -1,11 +1,13 @@
 //! The worker's side of the protocol.
 
-use std::{io, path::Path, sync::mpsc, thread};
+use std::{fs::File, io, path::Path, sync::mpsc, thread};
 
 use conform_backends::execute;
-use conform_ops::Problem;
+use conform_ops::{DType, Problem};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_bytes::ByteBuf;
 
-use super::protocol::{Frame, Request};
+use super::protocol::{Duty, Frame, Request};
 use crate::{
     exit::{Error, Exit},
     system,
@@ -28,14 +30,34 @@ fn answer_requests() -> io::Result<()> {
         Request::Discover { family, lib } => {
             Frame::of(&family.discover(lib.as_ref().map(Path::new))).write(&mut replies)
         }
-        Request::Open(target) => {
-            let opened = target.open();
-            Frame::of(&opened.as_ref().map(drop)).write(&mut replies)?;
-            let Ok(mut backend) = opened else { return Ok(()) };
-            frames.into_iter().try_for_each(|frame| {
-                let problem: Problem = frame.decode()?;
-                Frame::of(&execute(backend.as_mut(), &problem)).write(&mut replies)
+        Request::Open(target, Duty::Run) => {
+            answer(replies, frames, target.open(), |backend, problem: Problem| execute(backend.as_mut(), &problem))
+        }
+        Request::Open(target, Duty::Rehearse) => {
+            answer(replies, frames, target.open(), |backend, problem: Problem| backend.rehearse(&problem))
+        }
+        Request::Open(target, Duty::ListTypes) => {
+            system::die_quietly();
+            answer(replies, frames, target.codec(), |codec, id| codec.foreign_type(id))
+        }
+        Request::Open(target, Duty::Encode) => {
+            answer(replies, frames, target.codec(), |codec, (dtype, row_len, values): (DType, usize, ByteBuf)| {
+                codec
+                    .encode(dtype, row_len, &values)
+                    .map(|(blocks, decoded)| (ByteBuf::from(blocks), ByteBuf::from(decoded)))
             })
         }
     }
+}
+
+/// Says whether opening worked, and then answers each frame.
+fn answer<S, Q: DeserializeOwned, R: Serialize>(
+    mut replies: File,
+    frames: mpsc::Receiver<Frame>,
+    opened: Result<S, String>,
+    handle: impl Fn(&mut S, Q) -> R,
+) -> io::Result<()> {
+    Frame::of(&opened.as_ref().map(drop)).write(&mut replies)?;
+    let Ok(mut server) = opened else { return Ok(()) };
+    frames.into_iter().try_for_each(|frame| Frame::of(&handle(&mut server, frame.decode()?)).write(&mut replies))
 }

@@ -4,7 +4,7 @@
 //! and 4-bit formats all keep, and so few that an f16 accumulator adds them without rounding; the positions move on
 //! from round to round. The last round is dense: integers with a ±127 in each 32, which 8-bit formats keep.
 
-use super::{Rng, floats, pow2};
+use super::{Rng, coprime_stride, floats, pow2};
 use crate::{DType, Layout};
 
 /// Non-zero values in a sparse token. Eight q8_0 weights, with two different scales, sum to at most 2048 units.
@@ -22,6 +22,7 @@ pub(crate) struct Activations {
     profile: &'static str,
     len: usize,
     sparse_rounds: usize,
+    dense_rounds: usize,
     /// Sparse values are this times a power of two. FP4 formats keep a block's largest value if it is 6 * 2^e.
     amplitude: f64,
     magnitude: f64,
@@ -40,22 +41,27 @@ impl Activations {
         let each_token = slots.min(affordable(TOKEN_COVER_WORK)).min(TOKEN_COVER_ROUNDS);
         let sparse_rounds = if *profile == "exact" { each_block_position.max(each_weight).max(each_token) } else { 0 };
         let amplitude = if weights.is_fp4() { 1.5 } else { 1.0 };
-        Activations { profile, len, sparse_rounds, amplitude, magnitude: pow2(magnitude) }
+        Activations { profile, len, sparse_rounds, dense_rounds: 1, amplitude, magnitude: pow2(magnitude) }
+    }
+
+    pub fn with_dense_rounds(self, dense_rounds: usize) -> Activations {
+        Activations { dense_rounds, ..self }
     }
 
     pub fn rounds(&self) -> usize {
-        self.sparse_rounds + 1
+        self.sparse_rounds + self.dense_rounds
     }
 
     /// The tensor of each round.
     pub fn tensors(&self, layout: &Layout, rng: Rng) -> Vec<Vec<u8>> {
-        let stride = spreading_stride(self.len);
+        let stride = coprime_stride(self.len);
         let mut shared = rng.named("channels");
         // In real models the same few channels are large in every token.
         let loud = [64.0, 512.0, 2048.0].map(|size| (shared.below(self.len), size * shared.sign()));
         let phase = shared.below(self.len);
         let round = |round: usize| {
-            let stream = if round < self.sparse_rounds { rng.at(round) } else { rng.named("dense") };
+            let stream =
+                round.checked_sub(self.sparse_rounds).map_or(rng.at(round), |dense| rng.named("dense").at(dense));
             floats(layout, stream, |token, rng, row| {
                 match self.profile {
                     "exact" if round < self.sparse_rounds => self.sparse(token, round, stride, phase, rng, row),
@@ -92,16 +98,4 @@ fn integers(rng: &mut Rng, row: &mut [f64]) {
         block.fill_with(|| unit * rng.int(-127, 127) as f64);
         block[rng.below(block.len())] = unit * 127.0 * rng.sign();
     }
-}
-
-/// A step near the golden section of `len` and coprime with it, so that any run of steps is spread evenly over
-/// the row, and a run as long as a block visits each position within a block.
-fn spreading_stride(len: usize) -> usize {
-    let gcd = |mut a: usize, mut b: usize| {
-        while b != 0 {
-            (a, b) = (b, a % b);
-        }
-        a
-    };
-    (len * 618 / 1000..).find(|&stride| gcd(stride, len) == 1).expect("len + 1 is coprime with len")
 }

@@ -18,17 +18,24 @@ enum Scales {
     Free,
 }
 
-/// The bytes of a weight tensor for a data profile, with values multiplied by `2^magnitude`.
+/// The bytes of a weight tensor for a data profile or for `plain`, which has only such rows, with
+/// values multiplied by `2^magnitude`.
 pub(crate) fn tensor(layout: &Layout, profile: &str, magnitude: i64, rng: Rng) -> Vec<u8> {
     let dtype = layout.dtype;
     // Three is coprime with every tile size, so each position in a tile meets each kind of row.
     let scales = |row: usize| match profile {
         "exact" => [Scales::Plain, Scales::PowerOfTwo, Scales::Free][row % layout.shape[1] % 3],
+        "plain" => Scales::Plain,
         _ => Scales::Free,
     };
     if dtype.is_quantized() {
         return rows(layout, rng, |index, rng, row| {
-            let exponent = magnitude + if profile == "exact" { rng.int(-2, 0) } else { -2 };
+            let exponent = magnitude
+                + match profile {
+                    "exact" => rng.int(-2, 0),
+                    "plain" => plain_boost(dtype) - 1,
+                    _ => -2,
+                };
             rng.fill(row);
             for block in row.chunks_exact_mut(dtype.block_bytes()) {
                 restrict_codes(dtype, block);
@@ -43,6 +50,15 @@ pub(crate) fn tensor(layout: &Layout, profile: &str, magnitude: i64, rng: Rng) -
         Scales::Free if profile == "positive" => row.fill_with(|| unit * (0.5 + rng.uniform()) / 4.0),
         Scales::Free => row.fill_with(|| unit * rng.normal() / 4.0),
     })
+}
+
+/// The bits by which [`shrink_sub_scales`] makes a type's weights smaller.
+fn plain_boost(dtype: DType) -> i64 {
+    match dtype {
+        DType::Q4_K | DType::Q5_K | DType::Q6_K | DType::IQ4_XS => 4,
+        DType::IQ2_XXS | DType::IQ2_XS | DType::IQ2_S | DType::IQ3_XXS | DType::IQ3_S => 2,
+        _ => 0,
+    }
 }
 
 fn restrict_codes(dtype: DType, block: &mut [u8]) {

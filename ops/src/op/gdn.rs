@@ -10,17 +10,20 @@
 //!
 //! Inputs, all f32: `q` and `k` `[d, kv_heads, n, seqs]`, `v [d, heads, n, seqs]`, `g [1 or d, heads, n, seqs]`,
 //! `beta [1, heads, n, seqs]`, `state [d, d, heads, seqs]`. Value head `h` reads head `h mod kv_heads` of q and k.
-//! The one output holds `out [d, heads, n, seqs]` and then the final state `[d, d, heads, seqs]`.
+//! The one output holds `out [d, heads, n, seqs]` and then each snapshot `[d, d, heads, seqs]`: the final state, and
+//! the states after each earlier token, newest first.
 
-use super::{Spec, require_multiple};
+pub use super::scan::parts;
+use super::{Spec, require_multiple, scan};
 use crate::{
-    Case, Cost, DType, Input, Key, Layout, Output, Problem, Suite,
-    data::{Rng, floats, pow2},
+    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    data::{Rng, Source, pow2},
+    problem::volume,
     suite::cycle,
 };
 
 pub(super) const SPEC: Spec =
-    Spec { name: "gdn", aliases: &["gated_delta_net"], keys: KEYS, check, cost, generate, suite };
+    Spec { name: "gdn", aliases: &["gated_delta_net"], keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
 
 const VIEWS: &[&str] = &["none", "pad0", "pad1", "pad2", "swap12", "window"];
 
@@ -28,15 +31,17 @@ const KEYS: &[Key] = &[
     Key::int("d", 128, 1, 1024, "head size").printed(),
     Key::size("heads", 4, "value heads").printed(),
     Key::int("kv_heads", 0, 0, i32::MAX as i64, "query and key heads; 0 is one for each value head"),
-    Key::size("n", 1, "tokens in each sequence").printed(),
-    Key::size("seqs", 1, "sequences"),
+    Key::N,
+    Key::SEQS,
+    scan::SNAPSHOTS,
+    scan::PARTS,
     Key::choice("gate", &["scalar", "channel"], "one gate for each head, or for each key channel (KDA)"),
     Key::choice("decay", &["mixed", "slow", "fast"], "slow forgets over thousands of tokens, fast within two"),
     Key::choice("view_qk", VIEWS, "how q and k lie in memory"),
     Key::choice("view_v", VIEWS, "how v lies in memory"),
     Key::THREADS,
     Key::magnitude("mag", "v and the initial state are multiplied by 2^mag"),
-    Key::choice("data", &["normal", "exact", "outliers"], "what the tensors hold").printed(),
+    Key::data(&["normal", "exact", "outliers"]),
 ];
 
 /// The sizes of a `gdn` case.
@@ -55,14 +60,16 @@ pub struct Params {
     pub seqs: usize,
     /// Gates for each head and token: 1 or `d`.
     pub gates: usize,
+    /// States in the output.
+    pub snapshots: usize,
 }
 
 impl Params {
     /// Reads them from a `gdn` case.
     pub fn of(case: &Case) -> Params {
-        let [d, heads, kv_heads, n, seqs] = ["d", "heads", "kv_heads", "n", "seqs"].map(|key| case.size(key));
+        let [d, heads, n, seqs, snapshots] = case.sizes(["d", "heads", "n", "seqs", "snapshots"]);
         let gates = if case.choice("gate") == "channel" { d } else { 1 };
-        Params { d, heads, kv_heads: if kv_heads == 0 { heads } else { kv_heads }, n, seqs, gates }
+        Params { d, heads, kv_heads: case.size_or("kv_heads", heads), n, seqs, gates, snapshots }
     }
 
     /// The number of output elements that come before the final state.
@@ -72,27 +79,24 @@ impl Params {
 }
 
 fn check(case: &Case) -> Result<(), String> {
-    require_multiple(case, "heads", Params::of(case).kv_heads, "kv_heads")
+    require_multiple(case, "heads", Params::of(case).kv_heads, "kv_heads")?;
+    scan::check(case)
 }
 
 fn cost(case: &Case) -> Cost {
-    let params = Params::of(case);
-    let [d, heads, kv_heads, n, seqs] =
-        [params.d, params.heads, params.kv_heads, params.n, params.seqs].map(|size| size as f64);
-    let values = d * heads * seqs * (n + d);
-    let bytes = 2.0 * Layout::view_bytes(DType::F32, [d, kv_heads, n, seqs], case.choice("view_qk"))
-        + Layout::view_bytes(DType::F32, [d, heads, n, seqs], case.choice("view_v"))
-        + 8.0 * values;
-    Cost { bytes, values, work: 4.0 * d * d * heads * n * seqs }
+    let Params { d, heads, kv_heads, n, seqs, snapshots, .. } = Params::of(case);
+    let values = volume(&[d, heads, seqs, n + d * snapshots]);
+    Cost { bytes: 8.0 * values, values, work: volume(&[4, d, d, heads, n, seqs]) }
+        .with_input(DType::F32, [d, kv_heads, n, 2 * seqs], case.choice("view_qk"))
+        .with_input(DType::F32, [d, heads, n, seqs], case.choice("view_v"))
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let Params { d, heads, kv_heads, n, seqs, gates } = Params::of(case);
+    let Params { d, heads, kv_heads, n, seqs, gates, snapshots } = Params::of(case);
     let (exact, outliers) = (case.choice("data") == "exact", case.choice("data") == "outliers");
     let magnitude = pow2(case.int("mag"));
     let input = |name: &str, shape, view: &str, fill: &(dyn Fn(usize, &mut Rng, &mut [f64]) + Sync)| {
-        let layout = Layout::view(DType::F32, shape, view);
-        Input::new(name, layout, vec![floats(&layout, rng.named(name), fill)])
+        Source::new(rng, 1).values(name, Layout::view(DType::F32, shape, view), fill)
     };
     let unit_vector = |rng: &mut Rng, row: &mut [f64]| {
         row.fill_with(|| rng.normal());
@@ -139,7 +143,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
         input("beta", [1, heads, n, seqs], "none", &beta),
         input("state", [d, d, heads, seqs], "none", &values),
     ];
-    let out = Layout::contiguous(DType::F32, [d * heads, (n + d) * seqs, 1, 1]);
+    let out = Layout::contiguous(DType::F32, [d * heads, (n + d * snapshots) * seqs, 1, 1]);
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", out)] }
 }
 
@@ -177,6 +181,20 @@ fn suite(suite: Suite) -> Vec<String> {
             let d = cycle(&[128, 64, 32], step + n);
             ids.push(format!("d={d},heads=6,kv_heads=3,n={n},seqs=2,view_{operand}={view},data=normal"));
         }
+    }
+    for gate in ["scalar", "channel"] {
+        let scans = [
+            "d=128,heads=4,kv_heads=2,n=5,seqs=2,snapshots=3",
+            "d=64,heads=2,n=4,snapshots=4,data=exact",
+            "d=32,heads=3,n=2,seqs=2,snapshots=4",
+            "d=64,heads=2,n=130,snapshots=2,decay=slow",
+            "d=128,heads=4,kv_heads=2,n=66,seqs=2,parts=2,decay=slow",
+            "d=64,heads=2,n=200,parts=4,decay=slow,data=exact",
+            "d=64,heads=2,n=2049,decay=slow",
+            "d=32,heads=2,n=4097,data=exact",
+            "d=16,heads=3,n=8400",
+        ];
+        ids.extend(scans.map(|keys| format!("{keys},gate={gate}")));
     }
     // The layers of Qwen3.5 and 3.6.
     for heads in [32, 48, 64] {

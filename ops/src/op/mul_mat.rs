@@ -1,23 +1,25 @@
 //! `mul_mat`: `out[i, j] = sum over p of w[p, i] * x[p, j]`, for each matrix of a batch.
 //!
 //! Inputs: weights `w [k, m, batch, outer]` and activations `x [k, n, batch * broadcast, outer * broadcast_outer]`.
+//! With `fuse`, f32 `bias [m]` is added, and with `fuse=bias_add` also `addend`, shaped like the output.
 //! Output: f32 `[m, n, ..]` with the batch dimensions of `x`. Consecutive matrices of `x` share a weight matrix.
 
-use super::{Spec, require_multiple};
+use super::{Spec, require_blocks};
 use crate::{
     Case, Cost, DType, Input, Key, Layout, Output, Problem, Suite,
-    data::{Rng, activations::Activations, weights},
+    data::{GRAPH_ROUNDS, Rng, Source, activations::Activations},
     layout::VIEWS,
+    problem::volume,
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec { name: "mul_mat", aliases: &[], keys: KEYS, check, cost, generate, suite };
+pub(super) const SPEC: Spec = Spec { name: "mul_mat", keys: KEYS, check, cost, generate, suite, foreign, ..Spec::BASE };
 
 const KEYS: &[Key] = &[
-    Key::dtype("type", DType::F32, &DType::WEIGHTS, "type of the weights").printed(),
+    Key::weights("type", DType::F32, "type of the weights").printed(),
     Key::dtype("type_x", DType::F32, &[DType::F32, DType::F16], "type of the activations"),
     Key::size("m", 64, "rows of weights: outputs for each token").printed(),
-    Key::size("n", 1, "tokens").printed(),
+    Key::N,
     Key::size("k", 256, "length of a row").printed(),
     Key::size("batch", 1, "weight matrices in the third dimension"),
     Key::size("broadcast", 1, "activation matrices for each of those"),
@@ -26,10 +28,11 @@ const KEYS: &[Key] = &[
     Key::choice("view_w", VIEWS, "how the weights lie in memory"),
     Key::choice("view_x", VIEWS, "how the activations lie in memory"),
     Key::choice("prec", &["default", "f32"], "f32 asks for an f32 accumulator"),
+    Key::choice("fuse", &["none", "bias", "bias_add"], "the additions that follow it in one graph"),
     Key::THREADS,
     Key::magnitude("mag", "activations are multiplied by 2^mag"),
     Key::magnitude("mag_w", "weights are multiplied by 2^mag_w"),
-    Key::choice("data", Activations::PROFILES, "what the tensors hold").printed(),
+    Key::data(Activations::PROFILES),
 ];
 
 /// The parameters of a `mul_mat` case that its tensors' layouts do not give.
@@ -54,30 +57,30 @@ pub fn weight_matrix(w: &Layout, x: &Layout, matrix: usize) -> usize {
 }
 
 fn check(case: &Case) -> Result<(), String> {
-    let dtype = case.dtype("type");
-    require_multiple(case, "k", dtype.block_len(), &format!("the block size of {dtype}"))
+    require_blocks(case, "k", "type")
 }
 
 /// The shapes of `w` and `x`.
 fn shapes(case: &Case) -> [[usize; 4]; 2] {
-    let [m, n, k, batch, outer] = ["m", "n", "k", "batch", "outer"].map(|key| case.size(key));
+    let [m, n, k, batch, outer] = case.sizes(["m", "n", "k", "batch", "outer"]);
     [[k, m, batch, outer], [k, n, batch * case.size("broadcast"), outer * case.size("broadcast_outer")]]
 }
 
 fn activations(case: &Case) -> Activations {
-    let [[k, m, ..], [_, n, inner, outer]] = shapes(case);
-    let work = [m, n, k, inner, outer].iter().map(|&size| size as f64).product();
-    Activations::new(case.choice("data"), case.dtype("type"), k, n, work, case.int("mag"))
+    let [w, x] = shapes(case);
+    Activations::new(case.choice("data"), case.dtype("type"), x[0], x[1], volume(&x) * w[1] as f64, case.int("mag"))
+        .with_dense_rounds(if case.choice("fuse") == "none" { 1 } else { GRAPH_ROUNDS })
 }
 
 fn cost(case: &Case) -> Cost {
-    let [w, x] = shapes(case).map(|shape| shape.map(|size| size as f64));
-    let rounds = activations(case).rounds() as f64;
-    let tokens = rounds * x[1] * x[2] * x[3];
-    let bytes = Layout::view_bytes(case.dtype("type"), w, case.choice("view_w"))
-        + Layout::view_bytes(case.dtype("type_x"), x, case.choice("view_x")) * rounds
-        + 4.0 * w[1] * tokens;
-    Cost { bytes, values: tokens * (w[1] + w[0] / 2.0), work: tokens * w[1] * w[0] }
+    let ([w, x], rounds) = (shapes(case), activations(case).rounds() as f64);
+    let (tokens, m, k) = (rounds * volume(&x[1..]), w[1] as f64, w[0] as f64);
+    let bytes = Layout::view_bytes(case.dtype("type_x"), x, case.choice("view_x")) * rounds + 8.0 * m * tokens;
+    Cost { bytes, values: tokens * (m + k / 2.0), work: tokens * m * k }.with_input(
+        case.dtype("type"),
+        w,
+        case.choice("view_w"),
+    )
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
@@ -86,24 +89,38 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let x = Layout::view(case.dtype("type_x"), x_shape, case.choice("view_x"));
     let out = Layout::contiguous(DType::F32, [w_shape[1], x_shape[1], x_shape[2], x_shape[3]]);
     let rng = rng.at(w_shape[0]);
-    let inputs = vec![
-        Input::new("w", w, vec![weights::tensor(&w, case.choice("data"), case.int("mag_w"), rng.named("w"))]).weight(),
+    let source = Source::new(rng, 1);
+    let mut inputs = vec![
+        source.blocks("w", w, case.choice("data"), case.int("mag_w")).weight(),
         Input::new("x", x, activations(case).tensors(&x, rng.named("x"))),
     ];
+    if case.choice("fuse") != "none" {
+        inputs.push(source.normal("bias", Layout::vector(DType::F32, w_shape[1]), 4.0));
+    }
+    if case.choice("fuse") == "bias_add" {
+        inputs.push(source.normal("addend", out, 4.0));
+    }
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", out)] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let mut ids = Vec::new();
-    for (index, dtype) in DType::WEIGHTS.into_iter().enumerate() {
-        let mut keys = smoke_keys(dtype);
-        if suite >= Suite::Standard {
-            keys.extend(size_keys(dtype, index));
-            keys.extend(layout_keys(dtype, index));
-        }
-        ids.extend(keys.into_iter().map(|keys| format!("type={dtype},{keys}")));
+fn keys_of(dtype: DType, turn: usize, suite: Suite) -> Vec<String> {
+    let mut keys = smoke_keys(dtype);
+    if suite >= Suite::Standard {
+        keys.extend(size_keys(dtype, turn));
+        keys.extend(layout_keys(dtype, turn));
+        // Backends fuse a bias into the kernels for one token and for few.
+        let fused = [("m=48,n=1", "bias"), ("m=33,n=1", "bias_add"), (cycle(&["m=16,n=4", "m=32,n=9"], turn), "bias")];
+        keys.extend(fused.map(|(sizes, fuse)| format!("{sizes},k=256,fuse={fuse},data=exact")));
     }
-    ids
+    keys.into_iter().map(|keys| format!("type={dtype},{keys}")).collect()
+}
+
+fn suite(suite: Suite) -> Vec<String> {
+    DType::WEIGHTS.into_iter().enumerate().flat_map(|(turn, dtype)| keys_of(dtype, turn, suite)).collect()
+}
+
+fn foreign(dtype: DType) -> Vec<String> {
+    keys_of(dtype, 0, Suite::Standard)
 }
 
 /// Both sides of the commonest kernel switch, n = 8 | 9, and a size at which BLAS takes over.

@@ -6,7 +6,7 @@ mod iq;
 mod k_quants;
 mod simple;
 
-use conform_ops::{DType, Input};
+use conform_ops::{DType, Input, Problem};
 use half::{bf16, f16};
 use ndarray::Array4;
 
@@ -14,31 +14,56 @@ use ndarray::Array4;
 pub(crate) const GROUP: usize = 16;
 
 /// The values that whole blocks of a type stand for.
+///
+/// # Panics
+/// If the type is foreign.
 pub fn decode(dtype: DType, bytes: &[u8]) -> Vec<f64> {
     let mut values = vec![0.0; bytes.len() / dtype.block_bytes() * dtype.block_len()];
     decode_into(dtype, bytes, &mut values, &mut []);
     values
 }
 
-/// The values of an input in a round, without the gaps of its view. The last index is ggml's first dimension.
-pub(crate) fn array(input: &Input, round: usize) -> Array4<f64> {
-    let layout = &input.layout;
-    let mut values = vec![0.0; layout.elements()];
-    for (index, row) in values.chunks_mut(layout.shape[0]).enumerate() {
-        decode_into(layout.dtype, &input.bytes(round)[layout.row(index)], row, &mut []);
+/// One row of an input in a round, with offsets as in [`decode_into`].
+pub(crate) fn row(input: &Input, round: usize, index: usize, values: &mut [f64], offsets: &mut [f64]) {
+    let (dtype, bytes) = input.decodable_row(round, index);
+    decode_into(dtype, bytes, values, offsets);
+    if input.layout.dtype.is_foreign() {
+        // Its offsets are not known, and none is larger than its group's largest value.
+        let largest = |group: &[f64]| group.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        offsets.iter_mut().zip(values.chunks(GROUP)).for_each(|(offset, group)| *offset = largest(group));
     }
-    let [len, rows, matrices, outer] = layout.shape;
-    Array4::from_shape_vec((outer, matrices, rows, len), values).expect("one value for each element")
+}
+
+/// The values of an input in a round, without the gaps of its view.
+pub(crate) fn flat(input: &Input, round: usize) -> Vec<f64> {
+    let mut values = vec![0.0; input.layout.elements()];
+    for (index, values) in values.chunks_mut(input.layout.shape[0]).enumerate() {
+        row(input, round, index, values, &mut []);
+    }
+    values
+}
+
+/// The same for an input that a problem may lack.
+pub(crate) fn named(problem: &Problem, name: &str, round: usize) -> Option<Vec<f64>> {
+    problem.input(name).map(|input| flat(input, round))
+}
+
+/// The same as an array, whose last index is ggml's first dimension.
+pub(crate) fn array(input: &Input, round: usize) -> Array4<f64> {
+    let [len, rows, matrices, outer] = input.layout.shape;
+    Array4::from_shape_vec((outer, matrices, rows, len), flat(input, round)).expect("one value for each element")
 }
 
 /// Decodes whole blocks. If `offsets` is not empty it gets, for each [`GROUP`], the constant that a kernel may
 /// split off the weights and multiply with the sum of the activations instead; floats leave it as it is.
-pub(crate) fn decode_into(dtype: DType, bytes: &[u8], values: &mut [f64], offsets: &mut [f64]) {
+fn decode_into(dtype: DType, bytes: &[u8], values: &mut [f64], offsets: &mut [f64]) {
     let floats = bytes.chunks_exact(dtype.block_bytes()).zip(values.iter_mut());
     let format: fn(Block, usize, &mut Group) -> f64 = match dtype {
         DType::F32 => return floats.for_each(|(at, value)| *value = f32::from_bits(Block(at).u32(0)).into()),
         DType::F16 => return floats.for_each(|(at, value)| *value = Block(at).f16(0)),
         DType::BF16 => return floats.for_each(|(at, value)| *value = bf16::from_bits(Block(at).u16(0)).to_f64()),
+        DType::I32 => return floats.for_each(|(at, value)| *value = (Block(at).u32(0) as i32).into()),
+        DType::I64 => return floats.for_each(|(at, value)| *value = Block(at).i64() as f64),
         DType::Q4_0 => simple::q4_0,
         DType::Q4_1 => simple::q4_1,
         DType::Q5_0 => simple::q5_0,
@@ -64,6 +89,7 @@ pub(crate) fn decode_into(dtype: DType, bytes: &[u8], values: &mut [f64], offset
         DType::IQ3_S => iq::iq3_s,
         DType::IQ4_NL => iq::iq4_nl,
         DType::IQ4_XS => iq::iq4_xs,
+        other => panic!("only its library can decode {other}"),
     };
     let starts = bytes
         .chunks_exact(dtype.block_bytes())
@@ -122,6 +148,10 @@ impl Block<'_> {
 
     fn u32(self, at: usize) -> u32 {
         u32::from(self.u16(at)) | (u32::from(self.u16(at + 2)) << 16)
+    }
+
+    fn i64(self) -> i64 {
+        i64::from(self.u32(0)) | (i64::from(self.u32(4)) << 32)
     }
 
     fn f16(self, at: usize) -> f64 {

@@ -99,9 +99,8 @@ fn distance(got: f64, want: f64) -> f64 {
 }
 
 impl Expected {
-    pub fn fit(&self, got: &[f64], allowance: impl Fn(usize) -> Allowance) -> Fit {
-        assert_eq!(got.len(), self.values.len());
-        let allowances: Vec<Allowance> = (0..got.len()).map(allowance).collect();
+    pub fn fit(&self, got: &[f64], allowances: &[Allowance]) -> Fit {
+        assert_eq!((got.len(), allowances.len()), (self.values.len(), self.values.len()));
         let (mut worst, mut worst_ratio, mut wrong) = (0, 0.0, Vec::new());
         let (mut error_squares, mut value_squares) = (0.0, 0.0);
         for (index, (&got, &want)) in got.iter().zip(&self.values).enumerate() {
@@ -113,8 +112,10 @@ impl Expected {
             if ratio > 1.0 || ratio.is_nan() {
                 wrong.push(index);
             }
-            error_squares += error * error;
-            value_squares += want * want;
+            if !want.is_nan() {
+                error_squares += error * error;
+                value_squares += want * want;
+            }
         }
         let allowed = allowances[worst].limit();
         let mut scores = vec![Score { check: Check::Element, ratio: worst_ratio, limit: allowed }];
@@ -123,11 +124,12 @@ impl Expected {
         match self.pooling {
             _ if !wrong.is_empty() => scores[0].ratio = worst_ratio.max(1.0 + f64::EPSILON),
             Pooling::None => {}
-            Pooling::RowNorm => scores.extend(self.row_norms(got, &allowances)),
-            Pooling::Noise { sources } => is_typical = self.pool_noise(got, &allowances, sources, &mut scores),
+            Pooling::RowNorm => scores.extend(self.row_norms(got, allowances)),
+            Pooling::Noise { sources } => is_typical = self.pool_noise(got, allowances, sources, &mut scores),
         }
         let (round, index) = self.locate(worst);
-        let value_squares = value_squares.max(f64::MIN_POSITIVE);
+        // Errors in an output of zeros have nothing to be a share of, and are given as they are.
+        let value_squares = if value_squares > 0.0 { value_squares } else { got.len() as f64 };
         Fit {
             score: scores.into_iter().filter(|score| !score.ratio.is_nan()).reduce(higher).expect("one score"),
             is_typical,

@@ -1,10 +1,13 @@
 //! The judge: compares an answer with the right values under the allowances of each precision class.
 
 mod fit;
+mod limits;
+pub(crate) mod range;
 
 use std::fmt;
 
 pub(crate) use fit::{Expected, Fit, Pooling};
+pub(crate) use limits::Limits;
 
 use crate::{Class, precision::Allowance};
 
@@ -138,15 +141,15 @@ impl Judgement {
 
 /// Finds the first rung of a ladder of classes whose errors the answer's resemble, or failing that the first whose
 /// limits it meets. If it meets none, returns its fit to the last rung, which is the whole contract.
-pub(crate) fn climb<S: Copy>(
+fn climb<S: Copy>(
     expected: &Expected,
     got: &[f64],
     ladder: &[(Class, S)],
-    allowance: impl Fn(S, usize) -> Allowance,
+    allowances: impl Fn(S) -> Vec<Allowance>,
 ) -> Result<(Class, S, Fit), Box<Fit>> {
     let (mut met, mut last) = (None, None);
     for &(class, shortcuts) in ladder {
-        let fit = expected.fit(got, |index| allowance(shortcuts, index));
+        let fit = expected.fit(got, &allowances(shortcuts));
         match (fit.passes(), fit.is_typical) {
             (true, true) => return Ok((class, shortcuts, fit)),
             (true, false) => _ = met.get_or_insert((class, shortcuts, fit)),
@@ -154,12 +157,4 @@ pub(crate) fn climb<S: Copy>(
         }
     }
     met.ok_or_else(|| Box::new(last.expect("a ladder has a rung")))
-}
-
-/// Judges an output whose contract is f32 alone.
-pub(crate) fn in_f32(expected: &Expected, got: &[f64], allowance: impl Fn(usize) -> Allowance) -> Judgement {
-    match expected.fit(got, allowance) {
-        fit if fit.passes() => fit.into_judgement(Ruling::Pass, Some(Class::F32)),
-        fit => fit.into_judgement(Ruling::Fail(Cause::Unknown), None),
-    }
 }

@@ -1,15 +1,30 @@
 //! Each op in f64.
 
+mod copy;
+mod flash_attn;
 mod gdn;
+mod get_rows;
+mod glu;
+mod l2_norm;
+mod moe_ffn;
+mod moe_route;
 mod mul_mat;
+mod mul_mat_id;
+mod rms_norm;
+mod rope;
+mod scan;
+mod set_rows;
+mod soft_max;
+mod ssm_conv;
+mod ssm_scan;
 
 use conform_ops::{Op, Problem};
 
-use crate::Judgement;
+use crate::{Judgement, judge::Limits, precision::Bounded};
 
 /// The right answer to one problem.
 pub(crate) trait Oracle: Send + Sync {
-    /// The values of each output, round after round.
+    /// The values of each output, round after round. Those that a kernel need not write are NaN.
     fn values(&self) -> Vec<Vec<f64>>;
 
     /// Judges values in that same order.
@@ -18,7 +33,40 @@ pub(crate) trait Oracle: Send + Sync {
 
 pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
     match problem.case.op() {
-        Op::MulMat => Box::new(mul_mat::Product::of(problem)),
-        Op::Gdn => Box::new(gdn::Scan::of(problem)),
+        Op::MulMat => Box::new(mul_mat::oracle(problem)),
+        Op::MulMatId => Box::new(mul_mat_id::oracle(problem)),
+        Op::FlashAttn => Box::new(flash_attn::oracle(problem)),
+        Op::Gdn => Box::new(gdn::oracle(problem)),
+        Op::SsmScan => Box::new(ssm_scan::oracle(problem)),
+        Op::SsmConv => Box::new(ssm_conv::oracle(problem)),
+        Op::MoeRoute => Box::new(moe_route::oracle(problem)),
+        Op::MoeFfn => Box::new(moe_ffn::oracle(problem)),
+        Op::RmsNorm => Box::new(rms_norm::oracle(problem)),
+        Op::L2Norm => Box::new(l2_norm::oracle(problem)),
+        Op::SoftMax => Box::new(soft_max::oracle(problem)),
+        Op::Rope => Box::new(rope::oracle(problem)),
+        Op::Glu => Box::new(glu::oracle(problem)),
+        Op::GetRows => Box::new(get_rows::oracle(problem)),
+        Op::SetRows => Box::new(set_rows::oracle(problem)),
+        Op::Copy => Box::new(copy::oracle(problem)),
     }
+}
+
+/// One output that holds these parts, one after another.
+impl Oracle for Vec<Limits> {
+    fn values(&self) -> Vec<Vec<f64>> {
+        vec![self.iter().flat_map(|part| &part.expected.values).copied().collect()]
+    }
+
+    fn judge(&self, got: &[Vec<f64>]) -> Judgement {
+        let mut rest = &got[0][..];
+        let mut next =
+            |part: &Limits| rest.split_off(..part.expected.values.len()).expect("the output holds each part");
+        Judgement::worst_of(self.iter().map(|part| part.judge(next(part))))
+    }
+}
+
+/// The oracle of an op with one output, from a function that gives a round's values.
+fn by_round(problem: &Problem, axes: [&'static str; 4], round: impl Fn(usize) -> Vec<Bounded>) -> Vec<Limits> {
+    vec![Limits::new("out", problem.outputs[0].layout.shape, axes, (0..problem.rounds()).flat_map(round))]
 }

@@ -1,12 +1,21 @@
 //! Every limit that the judge applies, each beside its derivation.
 //!
 //! This file has what all ops share. An op's error model is in the file of its name, and turns facts that the
-//! reference measured on the data into an [`Allowance`] for each output value.
+//! reference measured on the data into an [`Allowance`] for each output value. Ops whose contract is plain f32
+//! need none: they are written in [`Bounded`] arithmetic, which carries its own limits.
 
+mod bounded;
+pub(crate) mod flash_attn;
 pub(crate) mod gdn;
+pub(crate) mod glu;
+pub(crate) mod moe_ffn;
 pub(crate) mod mul_mat;
+pub(crate) mod ssm_scan;
+pub(crate) mod storage;
 
 use std::fmt;
+
+pub(crate) use bounded::{Bounded, exact};
 
 /// Unit roundoffs: rounding to nearest changes a value by at most this share of it, truncation by twice as much.
 pub(crate) const U_F32: f64 = 1.0 / (1u64 << 24) as f64;
@@ -55,6 +64,40 @@ pub(crate) const TILE: usize = 16;
 /// `sqrt(256 / 12) / 127`, or 3.6%. The limit is 5%, widened by what a sample of `count` values can add.
 pub(crate) fn loss_limit(count: usize) -> f64 {
     0.05 * (1.0 + 4.0 / (count as f64).sqrt())
+}
+
+/// The shortcuts that a kernel takes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Shortcuts {
+    pub f16_operands: bool,
+    pub bf16_operands: bool,
+    /// cuBLAS returns the product of bf16 operands in bf16. Granted only to an answer made of bf16 values.
+    pub bf16_output: bool,
+    pub q8_activations: bool,
+    pub fp4_activations: bool,
+    pub f16_accumulator: bool,
+}
+
+/// A sum of `terms` non-zero terms, whose squares add up to `energy`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sum {
+    pub terms: f64,
+    pub value: f64,
+    pub energy: f64,
+}
+
+impl Sum {
+    /// What an accumulator with this unit roundoff may lose: variance, and bias.
+    ///
+    /// Each addition rounds a partial sum. Added in order, the noisiest way, their squares average `y² / 3 + E / 6`
+    /// for even terms and `y²` after an early outlier; `(y² + E) / 2` covers both. Terms of one sign make roundings
+    /// lean one way, so on the part of `y` that random signs cannot explain the worst case holds: each addition loses
+    /// `u` of a sum that averages half the result.
+    pub fn rounding(self, unit: f64) -> (f64, f64) {
+        let variance = rounding_variance(unit) * self.terms * (self.value.powi(2) + self.energy) / 2.0;
+        let coherent = (self.value.abs() - 6.0 * self.energy.sqrt()).max(0.0);
+        (variance, (unit * self.terms / 2.0).min(1.0) * coherent)
+    }
 }
 
 /// What legitimate arithmetic may do to one output value.

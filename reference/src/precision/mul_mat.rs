@@ -5,22 +5,10 @@
 
 use conform_ops::DType;
 
-use super::{Allowance, Class, F16_MAX, F16_MIN_NORMAL, U_BF16, U_F16, U_F32, rounding_variance};
-
-/// The shortcuts that a kernel takes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Shortcuts {
-    pub f16_operands: bool,
-    pub bf16_operands: bool,
-    /// cuBLAS returns the product of bf16 operands in bf16. Granted only to an answer made of bf16 values.
-    pub bf16_output: bool,
-    pub q8_activations: bool,
-    pub fp4_activations: bool,
-    pub f16_accumulator: bool,
-}
+use super::{Allowance, Class, F16_MAX, F16_MIN_NORMAL, Shortcuts, Sum, U_BF16, U_F16, U_F32, rounding_variance};
 
 /// What is known about an answer before it is compared.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Fingerprint {
     pub all_f16: bool,
     pub all_bf16: bool,
@@ -51,6 +39,18 @@ pub(crate) fn ladder(weights: DType, f32_precision: bool, answer: Fingerprint) -
         rungs.push((Class::Fp4Activations, Shortcuts { fp4_activations: true, ..all }));
     }
     rungs
+}
+
+/// The loosest contract that any product has with such weights: that of 16 bits at the default precision.
+pub(crate) fn widest_ladder(weights: DType, answer: Fingerprint) -> Vec<(Class, Shortcuts)> {
+    ladder(if weights == DType::F32 { DType::F16 } else { weights }, false, answer)
+}
+
+/// The allowance of a product's value once up to two addends of this total magnitude have been added to it. A fused
+/// kernel may add them in its accumulator.
+pub(crate) fn after_additions(product: Allowance, shortcuts: Shortcuts, value: f64, addends: f64) -> Allowance {
+    let unit = if shortcuts.f16_accumulator { U_F16 } else { U_F32 };
+    Allowance { bias: product.bias + 4.0 * unit * (value.abs() + addends), ..product }
 }
 
 /// Facts about a row of weights, or a token's activations.
@@ -108,7 +108,7 @@ pub(crate) fn q8_variance(token: &Token, local: f64) -> f64 {
 /// One output value with everything that its limit depends on.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Site<'a> {
-    pub weights: DType,
+    pub weights: &'a DType,
     pub value: f64,
     pub moments: &'a Moments,
     pub row: &'a Operand,
@@ -131,20 +131,8 @@ impl Site<'_> {
         w.min(x).min(w * x) >= F16_MIN_NORMAL && self.reach() <= (2048.0 * w * x).min(F16_MAX)
     }
 
-    /// The part of `|y|` that random signs cannot explain. Terms of one sign make roundings lean one way.
-    fn coherent(&self) -> f64 {
-        (self.value.abs() - 6.0 * self.energy().sqrt()).max(0.0)
-    }
-
-    /// What an accumulator with this unit roundoff may lose: variance, and bias.
-    ///
-    /// Each of `T` additions rounds a partial sum. Added in order, the noisiest way, their squares average
-    /// `y² / 3 + E / 6` for even terms and `y²` after an early outlier; `(y² + E) / 2` covers both. On the coherent
-    /// part the worst case holds: each addition loses `u` of a sum that averages half the result.
-    fn accumulation(&self, unit: f64) -> (f64, f64) {
-        let terms = self.token.terms;
-        let variance = rounding_variance(unit) * terms * (self.value.powi(2) + self.energy()) / 2.0;
-        (variance, (unit * terms / 2.0).min(1.0) * self.coherent())
+    fn sum(&self) -> Sum {
+        Sum { terms: self.token.terms, value: self.value, energy: self.energy() }
     }
 
     /// What is lost if every f16 subnormal is flushed: variance from products, and bias from operands. A product
@@ -170,7 +158,7 @@ impl Site<'_> {
     }
 
     /// Whether a partial sum can leave the range of f16. Random signs take one past `|y| + 4 sqrt(E)` once in 10^13.
-    pub fn sum_may_overflow(&self) -> bool {
+    fn sum_may_overflow(&self) -> bool {
         self.reach().min(self.value.abs() + 4.0 * self.energy().sqrt()) >= F16_MAX * (1.0 - 2.0 * U_BF16)
     }
 
@@ -179,12 +167,17 @@ impl Site<'_> {
         self.weights.is_quantized() && self.token.largest_block_sum >= 0.99 * F16_MAX
     }
 
+    /// Whether any of those three can happen.
+    pub fn may_overflow(&self) -> bool {
+        self.operand_overflows() || self.sum_may_overflow() || self.block_sum_may_overflow()
+    }
+
     /// What a kernel that takes these shortcuts may lose.
     pub fn allowance(&self, shortcuts: Shortcuts) -> Allowance {
         let Site { moments, row, token, .. } = self;
         let (magnitude, energy) = (self.value.abs(), self.energy());
         // Decoding, quantizing and rescaling in f32 take up to eight roundings a term; then come the additions.
-        let (mut variance, mut bias) = self.accumulation(U_F32);
+        let (mut variance, mut bias) = self.sum().rounding(U_F32);
         variance += 8.0 * rounding_variance(U_F32) * (energy + magnitude.powi(2));
         // Each rounding that is a truncation loses 0.72 u on average, and a lone term's can lose 2 u.
         let mut drift = 8.0 * U_F32 * magnitude;
@@ -199,7 +192,7 @@ impl Site<'_> {
             // Tensor cores truncate as they add in f32.
             drift += U_F32 * token.terms * (magnitude + energy.sqrt());
             if shortcuts.f16_accumulator {
-                let (noise, stall) = self.accumulation(U_F16);
+                let (noise, stall) = self.sum().rounding(U_F16);
                 variance += noise;
                 bias += stall;
             }
@@ -219,7 +212,7 @@ impl Site<'_> {
                 bias += token.q8_step_error * self.reach() * if self.weights.is_quantized() { 2.0 } else { 1.0 };
                 bias += token.q8_subnormal * row.largest;
             }
-            if matches!(self.weights, DType::IQ2_XXS | DType::IQ2_XS | DType::IQ2_S | DType::IQ3_XXS) {
+            if matches!(*self.weights, DType::IQ2_XXS | DType::IQ2_XS | DType::IQ2_S | DType::IQ3_XXS) {
                 // Their sub-block scales are fractions, which CUDA applies by an integer division. A block loses up
                 // to its smallest possible weight times the step, which is under 1/127 of one of its terms.
                 variance += rounding_variance(1.0 / 127.0) * moments.energy / 4.0;

@@ -55,6 +55,9 @@ pub(super) fn write(out: &mut String, finding: &Finding, report: &Report) -> fmt
             )?;
         }
     }
+    if let Some(note) = &result.note {
+        line("note", note)?;
+    }
     for (index, text) in result.stderr.iter().flat_map(|stderr| stderr.lines()).enumerate() {
         line(if index == 0 { "stderr" } else { "" }, text)?;
     }

@@ -7,7 +7,7 @@ use half::f16;
 use ndarray::{Array2, ArrayView2};
 
 use crate::{
-    decode::{GROUP, decode_into},
+    decode::{self, GROUP},
     precision::{
         F16_MIN_NORMAL,
         mul_mat::{Moments, Operand, Token, q8_variance},
@@ -115,13 +115,15 @@ pub(super) struct Tokens {
 }
 
 impl Tokens {
-    pub fn decode(input: &Input, round: usize, rows: Range<usize>) -> Tokens {
+    pub fn decode(input: &Input, round: usize, rows: &[usize]) -> Tokens {
         let len = input.layout.shape[0];
         let mut values = Array2::zeros((rows.len(), len));
         let [mut energy, mut variance, mut error] = [(); 3].map(|()| Array2::zeros((rows.len(), len.div_ceil(GROUP))));
         let mut facts = Vec::with_capacity(rows.len());
-        for (index, (row, values)) in rows.zip(values.as_slice_mut().expect("contiguous").chunks_mut(len)).enumerate() {
-            decode_into(input.layout.dtype, &input.bytes(round)[input.layout.row(row)], values, &mut []);
+        for (index, (&row, values)) in
+            rows.iter().zip(values.as_slice_mut().expect("contiguous").chunks_mut(len)).enumerate()
+        {
+            decode::row(input, round, row, values, &mut []);
             let token = measure_token(values);
             for (block_index, block) in values.chunks(Q8_BLOCK).enumerate() {
                 if block.iter().all(|value| *value == 0.0) {
@@ -165,7 +167,7 @@ impl Panel {
         let offset_rows = offsets.as_slice_mut().expect("contiguous").chunks_mut(groups);
         let facts = (rows.zip(value_rows).zip(offset_rows))
             .map(|((row, values), offsets)| {
-                decode_into(input.layout.dtype, &input.bytes(0)[input.layout.row(row)], values, offsets);
+                decode::row(input, 0, row, values, offsets);
                 let of_group = |(group, o): (&[f64], &f64)| group.iter().map(|w| w * w + o * o).sum::<f64>();
                 energy.extend(values.chunks(GROUP).zip(&*offsets).map(of_group));
                 measure(values, offsets)

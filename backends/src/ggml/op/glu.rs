@@ -1,0 +1,29 @@
+//! ggml's gated linear units, which have a constructor for each activation and way of splitting.
+
+use conform_ops::{
+    Problem,
+    glu::{ALPHA, Kind, LIMIT, Params},
+};
+
+use super::{Graph, Outputs};
+
+pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+    let Params { kind, swapped, .. } = Params::of(&problem.case);
+    let name = match kind {
+        Kind::Swiglu => "ggml_swiglu",
+        Kind::Reglu => "ggml_reglu",
+        Kind::SwigluOai => "ggml_swiglu_oai",
+        Kind::Geglu => "ggml_geglu",
+        Kind::GegluErf => "ggml_geglu_erf",
+        Kind::GegluQuick => "ggml_geglu_quick",
+    };
+    // SAFETY: these are the constructors' signatures.
+    let node = unsafe {
+        match graph.inputs[..] {
+            [gate, up] if kind == Kind::SwigluOai => graph.node(name, (gate, up, ALPHA, LIMIT)),
+            [gate, up] => graph.node(&format!("{name}_split"), (gate, up)),
+            _ => graph.node(&format!("{name}{}", if swapped { "_swapped" } else { "" }), (graph.inputs[0],)),
+        }
+    };
+    Ok(vec![node?])
+}

@@ -1,0 +1,45 @@
+//! `ggml_rope_ext` and `ggml_rope_multi`.
+
+use conform_ops::{
+    Problem,
+    rope::{Mode, Params},
+};
+
+use super::{Graph, Outputs, lacks};
+
+pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+    let p = Params::of(&problem.case);
+    let mode: i32 = match p.mode {
+        Mode::Normal => 0,
+        Mode::Neox => 2,
+        Mode::Sections => 8,
+        // A build without this mode would take it for the last in silence. This function came two weeks after it.
+        Mode::Interleaved if graph.has("ggml_softplus") => 40,
+        Mode::Interleaved => return lacks("interleaved mrope"),
+    };
+    let (x, positions, factors) = (graph.inputs[0], graph.inputs[1], graph.optional(problem, "factors"));
+    let (dims, context, mut sections) = (p.dims as i32, p.original_context as i32, p.sections.map(|size| size as i32));
+    let Params {
+        freq_base: base,
+        freq_scale: scale,
+        ext_factor: ext,
+        attn_factor: attn,
+        beta_fast: fast,
+        beta_slow: slow,
+        ..
+    } = p;
+    // SAFETY: these are the constructors' signatures, and the sections are copied.
+    let node = unsafe {
+        if p.has_sections() {
+            let sections = sections.as_mut_ptr();
+            graph.node(
+                "ggml_rope_multi",
+                (x, positions, factors, dims, sections, mode, context, base, scale, ext, attn, fast, slow),
+            )
+        } else {
+            graph
+                .node("ggml_rope_ext", (x, positions, factors, dims, mode, context, base, scale, ext, attn, fast, slow))
+        }
+    };
+    Ok(vec![node?])
+}

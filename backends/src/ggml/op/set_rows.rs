@@ -1,0 +1,14 @@
+//! `ggml_set_rows`.
+
+use conform_ops::{DType, Problem};
+
+use super::{Graph, Outputs, lacks};
+
+pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+    if problem.inputs[1].layout.dtype == DType::I32 && graph.build.is_older_than([0, 9, 3]) {
+        return lacks("set_rows with 32-bit ids");
+    }
+    let cache = graph.tensor(problem.outputs[0].layout.dtype, problem.outputs[0].layout.shape)?;
+    // SAFETY: this is the constructor's signature.
+    Ok(vec![unsafe { graph.node("ggml_set_rows", (cache, graph.inputs[0], graph.inputs[1]))? }])
+}

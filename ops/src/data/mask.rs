@@ -1,0 +1,50 @@
+//! Attention masks: one row for each query, added to the logits of its keys.
+
+use super::Rng;
+use crate::{Case, Key};
+
+pub(crate) const MASK: Key = Key::choice(
+    "mask",
+    &["causal", "none", "random", "blank"],
+    "random hides scattered keys and whole runs; blank also hides every key from some queries",
+);
+pub(crate) const WINDOW: Key =
+    Key::int("window", 0, 0, i32::MAX as i64, "a causal mask shows only this many keys; 0 is all");
+pub(crate) const ALIBI: Key = Key::int("alibi", 0, 0, 16, "ALiBi's largest bias; 0 is none");
+pub(crate) const SINKS: Key = Key::choice("sinks", &["no", "yes"], "one more logit in each head's denominator");
+
+/// Kernels skip runs of this many keys, or a multiple, when all are hidden.
+const RUN: usize = 64;
+
+pub(crate) fn check(case: &Case) -> Result<(), String> {
+    match (case.choice("mask"), case.int("window"), case.int("alibi")) {
+        ("none", _, 1..) => Err("alibi needs a mask, which holds the distances".to_owned()),
+        ("none" | "random" | "blank", 1.., _) => Err("window needs mask=causal".to_owned()),
+        _ => Ok(()),
+    }
+}
+
+/// Fills the rows of a case's mask. The queries are the last `n` positions of the context.
+pub(crate) fn filler(case: &Case) -> impl Fn(usize, &mut Rng, &mut [f64]) + Sync {
+    let (kind, n, kv) = (case.choice("mask"), case.size("n"), case.size("kv"));
+    let (window, alibi) = (if case.int("window") > 0 { case.size("window") } else { kv }, case.int("alibi") > 0);
+    move |row, rng, values| {
+        let (query, seq) = (row % n, row / n);
+        // Sequences differ in length, so that reading another's mask shows.
+        let position = (kv + query).saturating_sub(n + 3 * seq);
+        let shared = Rng::new(seq as u64);
+        for (key, value) in values.iter_mut().enumerate() {
+            let shown = match kind {
+                "causal" => key <= position && position - key < window,
+                "blank" if query % 3 == 0 => false,
+                _ => key == position || (rng.below(4) > 0 && shared.at(key / (2 * RUN)).below(3) > 0),
+            };
+            *value = match (shown, kind) {
+                (false, _) => f64::NEG_INFINITY,
+                _ if alibi => -(position.abs_diff(key) as f64),
+                (true, "random") => rng.int(-4, 4) as f64 / 4.0,
+                _ => 0.0,
+            };
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What `rms_norm` and `l2_norm` share. The first input is `x [d, heads, n, seqs]`, f32 like the output.
+
+use crate::{
+    Case, Cost, DType, Input, Key, Layout,
+    data::{Source, pow2},
+    layout::VIEWS,
+    suite::cycle,
+};
+
+pub(super) const D: Key = Key::size("d", 128, "length of a row").printed();
+pub(super) const HEADS: Key = Key::size("heads", 1, "rows for each token");
+pub(super) const EPS: Key = Key::choice("eps", &["1e-6", "1e-5", "1e-12", "1e-1"], "epsilon");
+pub(super) const VIEW: Key = Key::choice("view", VIEWS, "how x lies in memory");
+pub(super) const MAG: Key = Key::magnitude("mag", "x is multiplied by 2^mag");
+pub(super) const DATA: Key = Key::data(&["normal", "outliers", "spread"]);
+
+/// The epsilon of a norm's case.
+pub fn epsilon(case: &Case) -> f32 {
+    case.choice("eps").parse().expect("every choice is a number")
+}
+
+pub(super) fn shape(case: &Case) -> [usize; 4] {
+    case.sizes(["d", "heads", "n", "seqs"])
+}
+
+pub(super) fn cost(case: &Case) -> Cost {
+    Cost::elementwise(shape(case), case.choice("view"))
+}
+
+pub(super) fn x(case: &Case, source: Source) -> Input {
+    let (data, magnitude) = (case.choice("data"), case.int("mag"));
+    source.values("x", Layout::view(DType::F32, shape(case), case.choice("view")), |index, rng, row| {
+        // Spread rows lie on both sides of every epsilon, and some are zero.
+        let scale = match data {
+            "spread" if index % 8 == 7 => 0.0,
+            "spread" => pow2(magnitude + 12 - (index * 7 % 57) as i64),
+            _ => pow2(magnitude),
+        };
+        row.fill_with(|| scale * rng.normal());
+        if data == "outliers" {
+            // One value dominates, and moves along from the end of the row.
+            row[row.len() - 1 - index * 37 % row.len()] = 3000.0 * scale * rng.sign();
+        }
+    })
+}
+
+pub(super) fn smoke_keys() -> Vec<String> {
+    ["d=128,heads=3,n=5,data=normal", "d=1025,n=9,data=outliers"].map(str::to_owned).into()
+}
+
+pub(super) fn standard_keys() -> Vec<String> {
+    let lengths = [1, 3, 31, 32, 33, 64, 127, 256, 511, 513, 1023, 1024, 1025, 2048, 5120, 16385];
+    let mut keys = Vec::new();
+    for (turn, d) in lengths.into_iter().enumerate() {
+        keys.push(format!("d={d},n=1,data=normal"));
+        keys.push(format!("d={d},heads={},n={},data=outliers", cycle(&[1, 3], turn), cycle(&[2, 9, 33], turn)));
+    }
+    keys.extend(["1e-6", "1e-5", "1e-12", "1e-1"].map(|eps| format!("d=128,n=64,eps={eps},data=spread")));
+    keys.extend(VIEWS[1..].iter().map(|view| format!("d=64,heads=5,n=3,seqs=2,view={view},data=normal")));
+    keys.extend(["d=16,n=70000,data=normal", "d=128,heads=16,n=7,threads=3,data=normal"].map(str::to_owned));
+    keys
+}

@@ -1,0 +1,165 @@
+//! `rope`: turns pairs among the first `dims` values of each head by `position * base^(-2 pair / dims)`.
+//!
+//! Inputs: `x [d, heads, n, seqs]`; `positions`, i32 `[n]`, or four such runs in the multi-section modes; with
+//! `factors=yes`, `factors [dims / 2]`, which divide the angles. The output has the type and shape of `x`.
+
+use super::Spec;
+use crate::{
+    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    data::{Rng, Source},
+    layout::VIEWS,
+    suite::cycle,
+};
+
+pub(super) const SPEC: Spec =
+    Spec { name: "rope", aliases: &["rope_ext", "rope_multi"], keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
+
+const MODES: &[&str] = &["normal", "neox", "mrope", "imrope"];
+
+const KEYS: &[Key] = &[
+    Key::dtype("type", DType::F32, &[DType::F32, DType::F16], "type of x").printed(),
+    Key::int("d", 128, 2, 4096, "head size").printed(),
+    Key::int("dims", 0, 0, 4096, "values of a head that are turned; 0 is all"),
+    Key::size("heads", 4, "heads").printed(),
+    Key::N,
+    Key::SEQS,
+    Key::choice(
+        "mode",
+        MODES,
+        "normal pairs neighbours, the others halves; mrope has sections, imrope interleaves them",
+    ),
+    Key::int("pos", 1, 0, 1 << 24, "position of the first token"),
+    Key::int("base", 10_000, 2, 1_000_000_000, "base of the frequencies"),
+    Key::int("yarn", 1, 1, 128, "YaRN stretches a context of 32768 by this; 1 is no YaRN"),
+    Key::choice("factors", &["no", "yes"], "a divisor for each frequency"),
+    Key::choice("view", VIEWS, "how x lies in memory"),
+    Key::THREADS,
+    Key::data(&["normal"]),
+];
+
+/// Which values form a pair, and which position turns it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// Neighbours.
+    Normal,
+    /// `i` and `i + dims / 2`, as in the modes below.
+    Neox,
+    /// Pairs are divided into consecutive sections, each with its own position.
+    Sections,
+    /// Pairs take the first three sections' positions in turn.
+    Interleaved,
+}
+
+/// The parameters of a `rope` case, under ggml's names.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "ggml's and YaRN's names")]
+pub struct Params {
+    pub dims: usize,
+    pub mode: Mode,
+    pub sections: [usize; 4],
+    pub original_context: usize,
+    pub freq_base: f32,
+    pub freq_scale: f32,
+    pub ext_factor: f32,
+    pub attn_factor: f32,
+    pub beta_fast: f32,
+    pub beta_slow: f32,
+}
+
+impl Params {
+    /// Reads them from a `rope` case.
+    pub fn of(case: &Case) -> Params {
+        let dims = if case.int("dims") == 0 { case.size("d") } else { case.size("dims") };
+        let mode = match case.choice("mode") {
+            "normal" => Mode::Normal,
+            "neox" => Mode::Neox,
+            "mrope" => Mode::Sections,
+            _ => Mode::Interleaved,
+        };
+        let (pairs, yarn) = (dims / 2, case.int("yarn") > 1);
+        Params {
+            dims,
+            mode,
+            // Qwen3.5 has 11, 11, 10 and 0.
+            sections: [pairs.div_ceil(3), (pairs + 1) / 3, pairs / 3, 0],
+            original_context: 32768,
+            freq_base: case.int("base") as f32,
+            freq_scale: 1.0 / case.int("yarn") as f32,
+            ext_factor: if yarn { 1.0 } else { 0.0 },
+            attn_factor: if yarn { 1.125 } else { 1.0 },
+            beta_fast: 32.0,
+            beta_slow: 1.0,
+        }
+    }
+
+    /// Whether each token has four positions.
+    pub fn has_sections(&self) -> bool {
+        matches!(self.mode, Mode::Sections | Mode::Interleaved)
+    }
+}
+
+fn check(case: &Case) -> Result<(), String> {
+    match (Params::of(case).dims, case.size("d")) {
+        (dims, d) if dims % 2 + d % 2 > 0 || dims > d => {
+            Err(format!("d and dims must be even, and dims at most d; they are {d} and {dims}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn shape(case: &Case) -> [usize; 4] {
+    case.sizes(["d", "heads", "n", "seqs"])
+}
+
+fn cost(case: &Case) -> Cost {
+    Cost::elementwise(shape(case), case.choice("view"))
+}
+
+fn generate(case: &Case, rng: Rng) -> Problem {
+    let (source, params, dtype) = (Source::new(rng, 1), Params::of(case), case.dtype("type"));
+    let (n, first) = (case.size("n"), case.size("pos"));
+    let positions = Layout::vector(DType::I32, if params.has_sections() { 4 * n } else { n });
+    let mut inputs = vec![
+        source.normal("x", Layout::view(dtype, shape(case), case.choice("view")), 1.0),
+        // The sections differ as an image's do, so that taking the wrong one shows.
+        source.values("positions", positions, |_, _, row| {
+            for (index, position) in row.iter_mut().enumerate() {
+                *position = ((first + index % n + index / n * (41 + index % 5)) % (1 << 25)) as f64;
+            }
+        }),
+    ];
+    if case.is_on("factors") {
+        let layout = Layout::vector(DType::F32, params.dims / 2);
+        inputs.push(source.values("factors", layout, |_, rng, row| row.fill_with(|| 1.0 + 7.0 * rng.uniform())));
+    }
+    Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", Layout::contiguous(dtype, shape(case)))] }
+}
+
+fn suite(suite: Suite) -> Vec<String> {
+    let mut keys: Vec<String> = MODES.iter().map(|mode| format!("d=256,dims=64,heads=3,n=5,mode={mode}")).collect();
+    if suite < Suite::Standard {
+        return keys;
+    }
+    const OPTIONS: [&str; 7] = [
+        "pos=0",
+        "pos=4090,factors=yes",
+        "pos=40000,base=1000000,yarn=4",
+        "pos=262100,base=10000000",
+        "pos=100,yarn=32,factors=yes",
+        "pos=65530,base=500000",
+        "seqs=2,threads=3",
+    ];
+    const HEADS: [&str; 5] = ["d=64", "d=128", "d=256,dims=64", "d=80,dims=20", "d=192,dims=128"];
+    let mut turn = 0;
+    for mode in MODES {
+        for (dtype, option) in ["f32", "f16"].into_iter().flat_map(|dtype| OPTIONS.map(|option| (dtype, option))) {
+            turn += 1;
+            let (head, heads, n) = (cycle(&HEADS, turn), cycle(&[1, 4, 7], turn), cycle(&[1, 9, 2, 33], turn));
+            keys.push(format!("type={dtype},{head},heads={heads},n={n},mode={mode},{option}"));
+        }
+        keys.extend(VIEWS[1..].iter().map(|view| format!("d=64,dims=32,heads=3,n=5,seqs=2,mode={mode},view={view}")));
+    }
+    keys.push("d=16,heads=2,n=35000,mode=neox".to_owned());
+    keys
+}

@@ -1,0 +1,25 @@
+//! What `gdn` and `ssm_scan` share: snapshots of the state, and running in parts.
+
+use std::ops::Range;
+
+use crate::{Case, Key};
+
+pub(super) const SNAPSHOTS: Key =
+    Key::int("snapshots", 1, 1, 64, "states to return: the final one, and those of the tokens before it");
+pub(super) const PARTS: Key =
+    Key::int("parts", 1, 1, 8, "scans that the tokens are divided among, each starting from the state of the last");
+
+pub(super) fn check(case: &Case) -> Result<(), String> {
+    match case.sizes(["parts", "n", "snapshots"]) {
+        [parts, n, _] if parts > n => Err(format!("parts must be at most n ({n}), and {parts} is not")),
+        [parts, _, snapshots] if parts > 1 && snapshots > 1 => Err("a scan in parts has only one snapshot".to_owned()),
+        _ => Ok(()),
+    }
+}
+
+/// The tokens of each part of a scan's case. The last part is a single token, as when decoding follows a prompt.
+pub fn parts(case: &Case) -> Vec<Range<usize>> {
+    let [parts, n] = case.sizes(["parts", "n"]);
+    let start = |part: usize| if part == parts { n } else { part * (n - 1) / (parts - 1).max(1) };
+    (0..parts).map(|part| start(part)..start(part + 1)).collect()
+}

@@ -1,0 +1,118 @@
+//! `soft_max` along each row of `scale * x + slope * mask`, where the slope is a head's ALiBi slope or 1.
+//!
+//! Inputs: `x [kv, n, heads, seqs]`; unless `mask=none`, `mask [kv, n, 1, seqs]`; with `sinks=yes`, `sinks [heads]`,
+//! which add to the denominator.
+
+use super::Spec;
+use crate::{
+    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    data::{Rng, Source, mask, pow2},
+    suite::cycle,
+};
+
+pub(super) const SPEC: Spec = Spec {
+    name: "soft_max",
+    aliases: &["softmax", "soft_max_ext"],
+    keys: KEYS,
+    check: mask::check,
+    cost,
+    generate,
+    suite,
+    ..Spec::BASE
+};
+
+const KEYS: &[Key] = &[
+    Key::size("heads", 1, "heads").printed(),
+    Key::N,
+    Key::size("kv", 256, "length of a row").printed(),
+    Key::SEQS,
+    Key::choice("mask", &["none", "causal", "random"], "random hides scattered keys and whole runs"),
+    Key::dtype("type_mask", DType::F32, &[DType::F32, DType::F16], "type of the mask"),
+    mask::WINDOW,
+    mask::ALIBI,
+    mask::SINKS,
+    Key::THREADS,
+    Key::magnitude("mag", "x is multiplied by 2^mag"),
+    Key::data(&["normal", "peaked", "shifted"]),
+];
+
+/// What the logits of a `soft_max` are made with.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Params {
+    /// The factor on `x`.
+    pub scale: f32,
+    /// ALiBi's largest bias, or 0.
+    pub max_bias: f32,
+}
+
+impl Params {
+    /// Reads them from a `soft_max` case. As in llama.cpp, only attention, which has a mask, is scaled.
+    pub fn of(case: &Case) -> Params {
+        Params { scale: if case.choice("mask") == "none" { 1.0 } else { 0.3 }, max_bias: case.int("alibi") as f32 }
+    }
+}
+
+fn shape(case: &Case) -> [usize; 4] {
+    case.sizes(["kv", "n", "heads", "seqs"])
+}
+
+fn cost(case: &Case) -> Cost {
+    Cost::elementwise(shape(case), "none")
+}
+
+fn generate(case: &Case, rng: Rng) -> Problem {
+    let (source, data, magnitude) = (Source::new(rng, 1), case.choice("data"), pow2(case.int("mag")));
+    let [kv, n, heads, seqs] = shape(case);
+    let layout = Layout::contiguous(DType::F32, shape(case));
+    let mut inputs = vec![source.values("x", layout, |index, rng, row| {
+        // Without the row's maximum taken off first, shifted rows overflow or vanish.
+        let shift = if data == "shifted" { 400.0 * rng.sign() } else { 0.0 };
+        row.fill_with(|| magnitude * (shift + 3.0 * rng.normal()));
+        if data == "peaked" {
+            row[kv - 1 - index * 37 % kv] += magnitude * 400.0;
+        }
+    })];
+    if case.choice("mask") != "none" {
+        inputs.push(source.values(
+            "mask",
+            Layout::contiguous(case.dtype("type_mask"), [kv, n, 1, seqs]),
+            mask::filler(case),
+        ));
+    }
+    if case.is_on("sinks") {
+        inputs.push(source.normal("sinks", Layout::vector(DType::F32, heads), 4.0));
+    }
+    Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", layout)] }
+}
+
+fn suite(suite: Suite) -> Vec<String> {
+    let mut keys: Vec<String> = ["heads=1,n=3,kv=257", "heads=4,n=9,kv=64,mask=causal"].map(str::to_owned).into();
+    if suite < Suite::Standard {
+        return keys;
+    }
+    const OPTIONS: [&str; 7] = [
+        "mask=causal",
+        "mask=random,type_mask=f16",
+        "mask=causal,alibi=8",
+        "mask=random,sinks=yes",
+        "mask=causal,window=17,type_mask=f16,seqs=2",
+        "sinks=yes",
+        "mask=random,type_mask=f16,alibi=8",
+    ];
+    let lengths = [1, 2, 7, 31, 32, 33, 64, 127, 128, 256, 511, 512, 1023, 1024, 1025, 2048, 4096, 4097, 16385];
+    for (turn, kv) in lengths.into_iter().enumerate() {
+        keys.push(format!("heads=1,n=9,kv={kv},data={}", cycle(&["normal", "peaked", "shifted"], turn)));
+        for turn in [turn, turn + 3] {
+            let (heads, n) = (cycle(&[4, 6, 12], turn), cycle(&[1, 5], turn));
+            keys.push(format!(
+                "heads={heads},n={n},kv={kv},{},data={}",
+                cycle(&OPTIONS, turn),
+                cycle(&["normal", "peaked"], turn / 2)
+            ));
+        }
+    }
+    let edges = ["heads=1,n=2,kv=248320", "heads=2,n=1,kv=262144,mask=causal,data=peaked", "heads=1,n=70000,kv=8"];
+    keys.extend(edges.map(str::to_owned));
+    keys
+}

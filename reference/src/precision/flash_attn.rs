@@ -1,0 +1,157 @@
+//! The precision contract and error model of attention.
+//!
+//! One output is `o = sum of p * v` over the keys that a query sees. An error `e` in one logit moves it by
+//! `e * p * (v - o)`, and an error in a weight or a value by that share of `p * v`.
+
+use conform_ops::DType;
+
+use super::{Allowance, Class, F16_MAX, F16_MIN_NORMAL, Shortcuts, Sum, U_BF16, U_F16, U_F32, rounding_variance};
+
+/// The classes that the contract allows, the likeliest first among equally noisy ones. The last holds all the others.
+pub(crate) fn ladder(keys: DType) -> Vec<(Class, Shortcuts)> {
+    let f16 = Shortcuts { f16_operands: true, ..Shortcuts::default() };
+    let bf16 = (Class::Bf16Operands, Shortcuts { bf16_operands: true, ..f16 });
+    let q8 = (Class::Q8Activations, Shortcuts { q8_activations: true, ..f16 });
+    let sums = (Class::F16Accumulator, Shortcuts { f16_accumulator: true, ..f16 });
+    let all = Shortcuts { bf16_operands: true, q8_activations: keys.is_quantized(), ..sums.1 };
+    let middle = match keys {
+        DType::BF16 => [bf16, sums],
+        _ if keys.is_quantized() => [q8, sums],
+        _ => [sums, bf16],
+    };
+    let ends = [(Class::F32, Shortcuts::default()), (Class::F16Operands, f16), (Class::F16Accumulator, all)];
+    vec![ends[0], ends[1], middle[0], middle[1], ends[2]]
+}
+
+/// How much a key counts among the additions that an f16 sum rounds. A term under half an ulp of the sum is simply
+/// lost, so it adds no more variance than its own square.
+pub(crate) fn rounded_share(weight: f64, weight_energy: f64) -> f64 {
+    (6.0 * weight * weight / (U_F16 * U_F16 * weight_energy)).min(1.0)
+}
+
+/// Facts about one query. Means are weighted by the squares of its weights `p`.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Query {
+    /// Keys that it sees.
+    pub visible: f64,
+    /// The sum of [`rounded_share`] over the keys whose value is not zero.
+    pub terms: f64,
+    /// The sum of the weights while the largest is still 1.
+    pub raw_sum: f64,
+    /// The sums of `p²` and of `p⁴`.
+    pub weight_energy: f64,
+    pub weight_fourth: f64,
+    /// The sums of `p` and of `p²` over the weights that would be f16 subnormals.
+    pub small_mass: f64,
+    pub small_energy: f64,
+    /// The mean of a logit's squared terms, the keys' offsets included; and of its square, before any cap or mask.
+    pub logit_energy: f64,
+    pub logit_square: f64,
+    /// The mean variance that 8-bit quantization of the query gives a logit.
+    pub q8_variance: f64,
+    /// The mean square of what the mask adds, and the share by which the slope on it may be off.
+    pub mask_energy: f64,
+    pub slope_error: f64,
+    /// The largest magnitude among its head's values, and their mean square.
+    pub largest_value: f64,
+    pub value_square: f64,
+}
+
+/// One output value with everything that its limit depends on.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub value: f64,
+    /// The sum of `p² v²`, the values' offsets included.
+    pub energy: f64,
+    /// The sum of `p² (v - o)²`.
+    pub spread: f64,
+    pub query: &'a Query,
+    pub head_size: f64,
+    pub softcap: f64,
+}
+
+impl Site<'_> {
+    /// Whether a sum of values can leave the range of f16 before it is divided by the sum of the weights.
+    pub fn may_overflow(&self) -> bool {
+        let reach = (self.value.abs() + 4.0 * self.energy.sqrt()) * self.query.raw_sum;
+        reach.max(self.query.largest_value) >= F16_MAX * (1.0 - 2.0 * U_BF16)
+    }
+
+    /// What is lost if every f16 subnormal is flushed: variance, and bias. Small weights go, with or without their
+    /// share of the denominator; so do small values, and a small result; and the inverse of a large denominator keeps
+    /// only its bits above 2^-24.
+    fn underflow(&self) -> (f64, f64) {
+        let query = self.query;
+        let small_values =
+            F16_MIN_NORMAL.powi(2) * query.weight_energy * (F16_MIN_NORMAL / query.value_square.sqrt()).min(1.0);
+        let inverse = if query.raw_sum > 1.0 / F16_MIN_NORMAL { query.raw_sum * U_F32 } else { 0.0 };
+        let result = if self.value.abs() < 2.0 * F16_MIN_NORMAL { self.value.abs() } else { 0.0 };
+        let variance = query.small_energy * query.largest_value.powi(2) + small_values.min(self.energy);
+        (variance, (query.small_mass + inverse) * self.value.abs() + result)
+    }
+
+    /// Whether the allowance for f16 underflow alone is enough to lose the result.
+    pub fn may_underflow(&self) -> bool {
+        let (variance, bias) = self.underflow();
+        variance.sqrt() + bias > 0.05 * self.scale()
+    }
+
+    /// What such a query and such values usually give, should this output happen to be smaller.
+    pub fn scale(&self) -> f64 {
+        self.value.powi(2).max(self.energy).max(self.query.weight_energy * self.query.value_square).sqrt()
+    }
+
+    fn logit_variance(&self, shortcuts: Shortcuts) -> f64 {
+        let Query { logit_energy, logit_square, mask_energy, slope_error, q8_variance, .. } = *self.query;
+        // The dot product; the slope; and `exp` and `tanh`, within 32 u and 16 u of the cap where weights matter.
+        let mut variance = rounding_variance(U_F32) * (self.head_size + 8.0) * (logit_energy + logit_square)
+            + (slope_error + 4.0 * U_F32).powi(2) * mask_energy
+            + (U_F32 * (32.0 + 16.0 * self.softcap)).powi(2);
+        if shortcuts.f16_operands {
+            // Each term: the query, scaled or not, the key with its scale and offset, and the product. The whole
+            // logit: its own rounding and a GPU's `tanh`, which is worth three. The mask: the slope and its product.
+            variance += rounding_variance(U_F16) * (6.0 * logit_energy + 4.0 * logit_square + 2.0 * mask_energy);
+        }
+        if shortcuts.bf16_operands {
+            variance += 2.0 * rounding_variance(U_BF16) * logit_energy;
+        }
+        variance + if shortcuts.q8_activations { q8_variance } else { 0.0 }
+    }
+
+    /// What a kernel that takes these shortcuts may lose. A query that sees no key gets nothing.
+    pub fn allowance(&self, shortcuts: Shortcuts) -> Allowance {
+        let (query, magnitude) = (self.query, self.value.abs());
+        if query.visible == 0.0 {
+            return Allowance::default();
+        }
+        // Each new maximum rescales the sum, which happens about log(keys) times.
+        let sum = Sum { terms: query.terms + 16.0, value: self.value, energy: self.energy };
+        let (mut variance, mut bias) = Sum { terms: query.visible + 16.0, ..sum }.rounding(U_F32);
+        // The denominator adds terms of one sign, so at worst its roundings all lean one way.
+        variance += rounding_variance(U_F32) * query.visible * magnitude.powi(2);
+        let mut drift = U_F32 * (query.visible + 16.0) * (magnitude + self.energy.sqrt());
+
+        let from_logits = self.logit_variance(shortcuts) * self.spread;
+        variance += from_logits;
+        // A row's channels share its logits. Where few keys matter the whole row is off together, as one value would be.
+        drift += 5.0 * (from_logits * query.weight_fourth).sqrt() / query.weight_energy.max(f64::MIN_POSITIVE);
+
+        if shortcuts.f16_operands {
+            // The weight, the value with its scale and offset, and their product; then the divisor and the result.
+            let (flushed_variance, flushed_bias) = self.underflow();
+            variance += rounding_variance(U_F16) * (6.0 * self.energy + 2.0 * magnitude.powi(2)) + flushed_variance;
+            bias += flushed_bias;
+            drift += 8.0 * U_F16 * magnitude;
+        }
+        if shortcuts.bf16_operands {
+            variance += 2.0 * rounding_variance(U_BF16) * self.energy;
+            drift += 2.0 * U_BF16 * magnitude;
+        }
+        if shortcuts.f16_accumulator {
+            let (noise, stall) = sum.rounding(U_F16);
+            variance += noise;
+            bias += stall;
+        }
+        Allowance { sigma: variance.sqrt(), bias, drift }
+    }
+}

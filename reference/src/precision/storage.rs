@@ -1,0 +1,45 @@
+//! What converting between a stored type and f32 may lose.
+
+use conform_ops::DType;
+
+use super::{Bounded, F16_MIN_NORMAL, U_F16, U_F32, exact};
+
+/// A weight decoded to f32: up to two products and a sum, each of which may truncate. Floats are not rounded.
+pub(crate) fn decoded(dtype: DType, value: f64, offset: f64) -> Bounded {
+    exact(value).widened(if dtype.is_quantized() { 6.0 * U_F32 * (value.abs() + offset.abs()) } else { 0.0 })
+}
+
+/// One block of values as it reads back after being written to a KV cache.
+///
+/// The step is fixed by the format: the block's range over its codes. A value is rounded to the nearest code, so it
+/// moves by half a step, and a tie may go either way. The f16 scale and minimum are each off by up to an ulp.
+pub(crate) fn quantized(dtype: DType, block: &[f64]) -> impl Iterator<Item = Bounded> {
+    let (min, max) = block.iter().fold((f64::MAX, f64::MIN), |(min, max), &x| (min.min(x), max.max(x)));
+    let largest = max.max(-min);
+    let (step, codes) = match dtype {
+        DType::Q8_0 => (largest / 127.0, 127.0),
+        DType::Q4_0 => (largest / 8.0, 8.0),
+        DType::Q5_0 => (largest / 16.0, 16.0),
+        DType::Q4_1 => ((max - min) / 15.0, 15.0),
+        DType::Q5_1 => ((max - min) / 31.0, 31.0),
+        // Its widest gap is 24 of 127. Its scale is searched for and then fitted, which moves the far end by 10%.
+        DType::IQ4_NL => (largest * (24.0 / 127.0 + 0.2), 127.0),
+        _ => (0.0, 0.0),
+    };
+    let flushed =
+        if largest > 0.0 && step.min(largest / codes) < F16_MIN_NORMAL { max - min + F16_MIN_NORMAL } else { 0.0 };
+    let scales = 2.0 * U_F16 * (largest + step * codes).min(3.0 * largest) + flushed;
+    block.iter().map(move |&value| {
+        // These two give the extreme code to the largest value, so the other side ends one step short.
+        let clipped = if matches!(dtype, DType::Q4_0 | DType::Q5_0) && value.abs() < largest {
+            value.abs() - largest + step
+        } else {
+            0.0
+        };
+        let tied = matches!(dtype, DType::Q4_0 | DType::Q5_0) && min == -max;
+        match dtype.is_quantized() {
+            true => exact(value).widened(if tied { step } else { clipped.max(step / 2.0) } + scales),
+            false => exact(value).stored(dtype),
+        }
+    })
+}
