@@ -117,7 +117,7 @@ impl Case {
         let bytes = self.cost().bytes;
         if bytes > MAX_BYTES {
             let tebibytes = bytes / MAX_BYTES;
-            return Err(CaseError::Impossible(format!("its tensors take {tebibytes:.1e} TiB and the limit is 1 TiB")));
+            return Err(CaseError::Impossible(format!("its tensors take {tebibytes:.1} TiB and the limit is 1 TiB")));
         }
         Ok(self)
     }

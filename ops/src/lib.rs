@@ -19,9 +19,6 @@ pub use dtype::{DType, Foreign};
 pub use error::{CaseError, UnknownName};
 pub use key::{Key, Value};
 pub use layout::Layout;
-pub use op::{
-    Op, copy, flash_attn, gdn, get_rows, glu, l2_norm, moe_ffn, moe_route, mul_mat, mul_mat_id, rms_norm, rope,
-    set_rows, soft_max, ssm_conv, ssm_scan,
-};
+pub use op::*;
 pub use problem::{Cost, Input, Output, Problem};
 pub use suite::Suite;

@@ -56,7 +56,7 @@ fn suites_nest_and_their_ids_are_shell_safe_and_read_back() {
         assert!(!smoke.is_empty() && smoke.iter().all(|case| standard.contains(case)), "{op}");
         for listed in standard {
             let id = listed.to_string();
-            assert!(id.chars().all(|c| c.is_ascii_alphanumeric() || "_/=,-".contains(c)), "{id}");
+            assert!(id.chars().all(|c| c.is_ascii_alphanumeric() || "_/=,.-".contains(c)), "{id}");
             assert_eq!(case(&id), listed);
         }
     }

@@ -9,10 +9,6 @@ use half::{bf16, f16};
 use proptest::prelude::*;
 use support::*;
 
-fn to_f16(value: f32) -> f32 {
-    f16::from_f32(value).to_f32()
-}
-
 fn truncate(value: f32, bits: u32) -> f32 {
     f32::from_bits(value.to_bits() & (u32::MAX << (24 - bits)))
 }

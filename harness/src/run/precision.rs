@@ -1,6 +1,6 @@
 //! Sums up which arithmetic one target uses for each type, and at which token counts that changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use conform_ops::{Case, Value};
 use conform_reports::{CaseResult, Precision, Verdict};
@@ -26,8 +26,15 @@ pub(crate) fn summarize(cases: &[Case], results: &[CaseResult]) -> Vec<Precision
             }
         }
         let name = types.iter().map(ToString::to_string).collect::<Vec<_>>().join("/");
-        match rows.iter_mut().find(|row| row.op == result.op && row.classes == classes) {
-            Some(row) => row.types.push(name),
+        // Types that keep one class throughout are alike, at whichever token counts each was tried.
+        let is_steady =
+            |other: &[(String, Vec<u64>)]| classes.len() == 1 && other.len() == 1 && other[0].0 == classes[0].0;
+        match rows.iter_mut().find(|row| row.op == result.op && (row.classes == classes || is_steady(&row.classes))) {
+            Some(row) => {
+                row.types.push(name);
+                let counts = BTreeSet::from_iter(row.classes[0].1.iter().chain(&classes[0].1).copied());
+                row.classes[0].1 = counts.into_iter().collect();
+            }
             None => rows.push(Precision {
                 target: result.target.clone(),
                 op: result.op.clone(),

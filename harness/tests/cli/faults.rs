@@ -1,6 +1,7 @@
 //! Faults planted in a real build, through `fixtures/faulty_ggml.c`. Each costs its case and no other.
 
 use std::{
+    collections::BTreeSet,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -119,4 +120,39 @@ fn an_interrupt_ends_a_hung_run_with_125() {
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!((output.status.code(), &report["complete"]), (Some(125), &false.into()));
     assert_eq!(report["results"][0]["verdict"], "skipped");
+}
+
+#[test]
+fn a_constructor_that_aborts_is_an_unknown_abi_and_no_finding() {
+    let Some(command) = faulty("new-form", &format!("ssm_conv {}", CASES[0])) else { return };
+    let run = Run::of(command).exits(0);
+    assert_eq!(run.column("results", "verdict"), ["skipped", "pass"]);
+    assert!(run.column("results", "detail")[0].starts_with("unknown ABI"), "{}", run.stdout);
+}
+
+#[test]
+fn a_copy_that_loses_its_tail_fails() {
+    let Some(command) = faulty("short-copy", "copy/path=from,peer=0,mode=sync copy/path=to,peer=0,mode=async") else {
+        return;
+    };
+    assert_eq!(Run::of(command).exits(1).column("results", "cause"), ["", "unwritten-output"]);
+}
+
+#[test]
+fn a_type_of_the_library_alone_is_tested_and_said_to_be() {
+    let fork = |fault: &str, arguments: &str| {
+        let mut command = faulty(fault, arguments)?;
+        command.env("FORK", "1");
+        Some(Run::of(command))
+    };
+    let Some(run) = fork("", "--type turbo5 --suite smoke flash_attn/type_k=q4_0,type_v=TURBO5,d=256") else { return };
+    let run = run.exits(0);
+    let ops: BTreeSet<&str> = run.column("results", "op").into_iter().collect();
+    assert_eq!(ops, BTreeSet::from(["flash_attn", "get_rows", "mul_mat", "mul_mat_id"]));
+    assert!(run.column("results", "verdict").iter().all(|verdict| *verdict == "pass"), "{}", run.stdout);
+    assert!(run.column("results", "note").iter().all(|note| note.contains("not independent")));
+
+    fork("low-bit", "mul_mat/type=turbo5,n=3,data=exact").unwrap().exits(1);
+    assert!(fork("", "--type turbo6").unwrap().exits(2).stderr.contains("did you mean `turbo5`?"));
+    Run::of(faulty("", "--type turbo5").unwrap()).exits(2);
 }

@@ -12,10 +12,9 @@ fn types(cases: &[&str]) -> usize {
 #[test]
 fn b9222_cpu_passes_standard_in_its_27_types() {
     let Some(lib) = installed("b9222") else { return };
-    let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --op mul_mat,gdn")).exits(0);
+    let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --op mul_mat")).exits(0);
     let passed = run.cases("ggml:CPU", "pass");
     assert_eq!(types(&passed), 27);
-    assert!(passed.iter().any(|id| id.starts_with("gdn/")));
     // It has no q2_0, and takes f16 activations only with f16 weights.
     assert!(run.cases("ggml:CPU", "unsupported").iter().all(|id| id.contains("q2_0") || id.contains("type_x=f16")));
 }

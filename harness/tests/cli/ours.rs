@@ -1,14 +1,21 @@
 //! Our own kernels.
 
+use serde_json::json;
+
 use crate::support::{Run, conform, with_lavapipe};
 
 /// Sizes that make the kernels split their work: past one dispatch, and past one dimension of a grid.
 const EDGES: &str = "mul_mat/type=q8_0,m=2,n=2,k=262176 mul_mat/type=f16,m=1,n=1,k=3,batch=70000 \
                      mul_mat/type=mxfp4,m=3,n=2,k=32,data=exact mul_mat/type=q6_K,mag_w=-6 gdn/d=70,heads=1,n=700,decay=slow";
 
+/// Our kernels have no fused products, no snapshots and no scan in parts.
 fn all_pass(run: &Run) {
-    assert!(run.column("results", "verdict").iter().all(|verdict| *verdict == "pass"), "{}", run.stdout);
-    assert!(run.column("results", "class").iter().all(|class| *class == "f32"), "{}", run.stdout);
+    for result in run.list("results") {
+        let is_lacking =
+            ["fuse=", "snapshots=", "parts="].iter().any(|key| result["case"].as_str().unwrap().contains(key));
+        let expected = if is_lacking { json!(["unsupported", null]) } else { json!(["pass", "f32"]) };
+        assert_eq!(json!([result["verdict"], result["class"]]), expected, "{result}");
+    }
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn what_cannot_be_tested_exits_125_and_says_what_was_looked_for() {
         (conform_on(folder.path(), "run"), "looked for libggml.so in"),
         (conform_on(&broken, "devices"), "cannot load"),
         (conform("run --op gdn --type q4_0"), "nothing was tested"),
-        (conform("run --backend cpu mul_mat/m=400000,n=400000"), "nothing was tested"),
+        (conform("run --backend cpu mul_mat/m=250000,n=250000"), "nothing was tested"),
     ] {
         let run = Run::plain(command).exits(125);
         assert!(run.stderr.contains(expected), "{}", run.stderr);

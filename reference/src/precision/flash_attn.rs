@@ -55,6 +55,9 @@ pub(crate) struct Query {
     /// The largest magnitude among its head's values, and their mean square.
     pub largest_value: f64,
     pub value_square: f64,
+    /// Whether its weights, and its head's values, all fit 8 significant bits, so that no 16-bit format rounds them.
+    pub weights_fit: bool,
+    pub values_fit: bool,
 }
 
 /// One output value with everything that its limit depends on.
@@ -85,7 +88,8 @@ impl Site<'_> {
         let small_values =
             F16_MIN_NORMAL.powi(2) * query.weight_energy * (F16_MIN_NORMAL / query.value_square.sqrt()).min(1.0);
         let inverse = if query.raw_sum > 1.0 / F16_MIN_NORMAL { query.raw_sum * U_F32 } else { 0.0 };
-        let result = if self.value.abs() < 2.0 * F16_MIN_NORMAL { self.value.abs() } else { 0.0 };
+        let size = self.value.abs() + 2.0 * self.energy.sqrt();
+        let result = if size < 8.0 * F16_MIN_NORMAL { 2.0 * size.min(F16_MIN_NORMAL) } else { 0.0 };
         let variance = query.small_energy * query.largest_value.powi(2) + small_values.min(self.energy);
         (variance, (query.small_mass + inverse) * self.value.abs() + result)
     }
@@ -136,16 +140,19 @@ impl Site<'_> {
         // A row's channels share its logits. Where few keys matter the whole row is off together, as one value would be.
         drift += 5.0 * (from_logits * query.weight_fourth).sqrt() / query.weight_energy.max(f64::MIN_POSITIVE);
 
+        let [weights, values] = [query.weights_fit, query.values_fit].map(|fits| if fits { 0.0 } else { 1.0 });
         if shortcuts.f16_operands {
             // The weight, the value with its scale and offset, and their product; then the divisor and the result.
+            let roundings = weights + 4.0 * values + 1.0;
             let (flushed_variance, flushed_bias) = self.underflow();
-            variance += rounding_variance(U_F16) * (6.0 * self.energy + 2.0 * magnitude.powi(2)) + flushed_variance;
+            variance +=
+                rounding_variance(U_F16) * (roundings * self.energy + 2.0 * magnitude.powi(2)) + flushed_variance;
             bias += flushed_bias;
-            drift += 8.0 * U_F16 * magnitude;
+            drift += (roundings + 2.0) * U_F16 * magnitude;
         }
         if shortcuts.bf16_operands {
-            variance += 2.0 * rounding_variance(U_BF16) * self.energy;
-            drift += 2.0 * U_BF16 * magnitude;
+            variance += (weights + values) * rounding_variance(U_BF16) * self.energy;
+            drift += (weights + values) * U_BF16 * magnitude;
         }
         if shortcuts.f16_accumulator {
             let (noise, stall) = sum.rounding(U_F16);

@@ -27,6 +27,11 @@ pub(crate) const F16_MAX: f64 = 65504.0;
 /// Below this an f16 loses bits, and hardware that flushes subnormals loses it all.
 pub(crate) const F16_MIN_NORMAL: f64 = 1.0 / (1u64 << 14) as f64;
 
+/// Whether a value has at most 8 significant bits, as a bf16 does.
+pub(crate) fn fits_bf16(value: f64) -> bool {
+    value.to_bits().trailing_zeros() >= 52 - 7
+}
+
 /// The variance that one rounding adds, over the square of the value. The error is uniform within an ulp, which is
 /// at most `2u` of the value, and `(2u)² / 12 = u² / 3`. Truncation has the same variance, and a bias besides.
 pub(crate) const fn rounding_variance(unit: f64) -> f64 {

@@ -1,8 +1,9 @@
 //! What the judge's tests share.
 #![allow(dead_code, reason = "each test file uses a part")]
 
-use conform_ops::{Case, Input, Problem};
+use conform_ops::{Case, DType, Input, Output, Problem};
 use conform_reference::{Judgement, Reference, decode};
+use half::{bf16, f16};
 use proptest::test_runner::{Config, RngSeed};
 
 pub fn problem(id: &str, seed: u64) -> Problem {
@@ -42,4 +43,24 @@ pub fn tampered(problem: &Problem, slot: usize, change: impl Fn(&mut [u8])) -> P
     let mut problem = problem.clone();
     problem.inputs[slot] = Input::new(&input.name, input.layout, versions);
     problem
+}
+
+/// Values of each output as its bytes. NaN becomes poison, as in what a kernel leaves unwritten.
+pub fn answer(problem: &Problem, values: &[Vec<f64>]) -> Vec<Vec<u8>> {
+    let encode = |dtype: DType, value: f64| match dtype {
+        _ if value.is_nan() => Output::POISON.to_le_bytes()[..dtype.block_bytes()].to_vec(),
+        DType::F32 => (value as f32).to_le_bytes().to_vec(),
+        DType::F16 => f16::from_f64(value).to_le_bytes().to_vec(),
+        DType::BF16 => bf16::from_f64(value).to_le_bytes().to_vec(),
+        DType::I32 => (value as i32).to_le_bytes().to_vec(),
+        other => panic!("{other} comes in blocks"),
+    };
+    let outputs = problem.outputs.iter().zip(values);
+    outputs
+        .map(|(output, values)| values.iter().flat_map(|&value| encode(output.layout.dtype, value)).collect())
+        .collect()
+}
+
+pub fn to_f16(value: f32) -> f32 {
+    f16::from_f32(value).to_f32()
 }

@@ -22,6 +22,14 @@ pub(super) fn write(out: &mut String, target: &Target, report: &Report) -> fmt::
             ops.push(&result.op);
         }
     }
+    // A target such as BLAS declines most ops whole, and one line says so.
+    let is_declined =
+        |op: &&str| results.iter().all(|result| result.op != *op || result.verdict == Verdict::Unsupported);
+    let (declined, ops): (Vec<&str>, Vec<&str>) = if ops.iter().filter(|op| is_declined(op)).count() > 2 {
+        ops.into_iter().partition(is_declined)
+    } else {
+        (Vec::new(), ops)
+    };
     let width = ops.iter().map(|op| op.len()).max().unwrap_or(0);
     for op in ops {
         let mut verdicts = BTreeMap::<Verdict, usize>::new();
@@ -40,7 +48,10 @@ pub(super) fn write(out: &mut String, target: &Target, report: &Report) -> fmt::
             plain(op),
             verdicts.iter().map(tally).collect::<Vec<_>>().join(", ")
         )?;
-        for precision in report.precision.iter().filter(|row| row.target == target.name && row.op == op) {
+        let rows: Vec<_> = report.precision.iter().filter(|row| row.target == target.name && row.op == op).collect();
+        // f32 throughout goes without saying.
+        let is_notable = rows.iter().flat_map(|row| &row.classes).any(|(class, _)| class != "f32");
+        for precision in rows.into_iter().filter(|_| is_notable) {
             writeln!(out, "  {:width$}    {}", "", plain(&precision_line(precision)))?;
         }
         let mut reasons: Vec<_> = reasons.into_iter().collect();
@@ -48,6 +59,9 @@ pub(super) fn write(out: &mut String, target: &Target, report: &Report) -> fmt::
         for (reason, count) in reasons.into_iter().take(REASONS) {
             writeln!(out, "  {:width$}    {count} not run: {}", "", plain(reason))?;
         }
+    }
+    if !declined.is_empty() {
+        writeln!(out, "  not tested, unsupported: {}", plain(&declined.join(", ")))?;
     }
     Ok(())
 }

@@ -112,13 +112,14 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let source = Source::new(rng, rounds);
     let [q, k, v] = shapes(case);
     let ([d, n, heads, seqs], kv) = (q, k[1]);
-    // Keys have a deviation of about 0.3, so these give logits one of about 1, and of 6 if peaked.
+    // Keys have a deviation of about 0.3, so these give logits one of about 1, and of 5 if peaked.
     let queries =
         source.by_round("q", Layout::view(DType::F32, q, case.choice("view_q")), |round, _, rng, row| match data {
             "flat" => {}
             "exact" if round + 1 < rounds => {}
             "exact" => (0..8).for_each(|_| row[rng.below(d)] = 4.0 * rng.sign()),
-            "peaked" => row.fill_with(|| 20.0 * rng.normal()),
+            // One magnitude, which 8 bits keep: rounding the query would cost such large logits several percent.
+            "peaked" => row.fill_with(|| 16.0 * rng.sign()),
             _ => {
                 row.fill_with(|| 3.0 * rng.normal());
                 row[d / 3] *= if data == "outliers" { 32.0 } else { 1.0 };

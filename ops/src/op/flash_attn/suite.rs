@@ -127,7 +127,7 @@ fn context_keys() -> Vec<String> {
     let mut keys = Vec::new();
     for prec in ["default", "f32"] {
         for n in [1, 64] {
-            keys.push(format!("d=64,heads=1,n={n},kv=4096,prec={prec},threads=1,data=flat"));
+            keys.push(format!("d=64,heads=1,n={n},kv=8192,prec={prec},threads=1,data=flat"));
             keys.push(format!("d=64,heads=2,n={n},kv=512,prec={prec},mag=10,data=flat"));
         }
     }

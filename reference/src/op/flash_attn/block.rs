@@ -9,7 +9,7 @@ use super::super::soft_max::slope;
 use crate::{
     decode::{self, GROUP},
     precision::{
-        F16_MIN_NORMAL,
+        F16_MIN_NORMAL, fits_bf16,
         flash_attn::{Query, rounded_share},
     },
 };
@@ -98,6 +98,8 @@ fn weigh(
             query.small_energy += square;
         }
     }
+    // A kernel may round the weights before it divides them by their sum, or after.
+    query.weights_fit = raw.iter().chain(row.iter()).all(|&weight| fits_bf16(weight));
     for mean in [&mut query.logit_energy, &mut query.logit_square, &mut query.q8_variance, &mut query.mask_energy] {
         *mean /= query.weight_energy.max(f64::MIN_POSITIVE);
     }
@@ -108,8 +110,8 @@ impl Block {
     /// `group` counts KV heads through the sequences, and each member is a head and a token.
     pub fn compute(tensors: &Tensors, group: usize, members: &[(usize, usize)]) -> Block {
         let [q, k, v] = std::array::from_fn(|slot| &tensors.problem.inputs[slot]);
-        let ([d, n, heads, _], [d_v, kv, kv_heads, _]) = (q.layout.shape, v.layout.shape);
-        let seq = group / kv_heads;
+        let ([_, n, heads, _], [d_v, kv, kv_heads, _]) = (q.layout.shape, v.layout.shape);
+        let (seq, is_foreign) = (group / kv_heads, v.layout.dtype.is_foreign());
         let panels = || (0..kv).step_by(PANEL_KEYS).map(|first| first..kv.min(first + PANEL_KEYS));
         let cached = |input, keys: &Range<usize>| tensors.rows(input, keys.clone().map(|key| group * kv + key));
 
@@ -126,14 +128,15 @@ impl Block {
         for (member, &(head, token)) in members.iter().enumerate() {
             let mut query =
                 weigh(tensors, [head, token, seq], weights.row_mut(member), energies.row(member), &key_energies);
-            // An 8-bit value is off by a uniform share of its step, unless it is zero.
-            let (q, step) = (q.row(member), largest(q.row(member)) / 127.0);
-            query.q8_variance *= step * step / 12.0 * q.iter().filter(|value| **value != 0.0).count() as f64 / d as f64;
+            // An 8-bit value is off by a uniform share of its step, unless all are zero or the largest.
+            let (q, top) = (q.row(member), largest(q.row(member)));
+            let is_kept = q.iter().all(|value| *value == 0.0 || value.abs() == top);
+            query.q8_variance *= if is_kept { 0.0 } else { (top / 127.0).powi(2) / 12.0 };
             queries.push(query);
         }
 
         let mut sums = [(); 3].map(|()| Array2::zeros((members.len(), d_v)));
-        let (mut largest_value, mut value_energy) = (0.0f64, 0.0);
+        let (mut largest_value, mut value_energy, mut values_fit) = (0.0f64, 0.0, true);
         for keys in panels() {
             let ([v, squares], weights) = (cached(v, &keys), weights.slice(s![.., keys]));
             let weight_squares = weights.mapv(|weight| weight * weight);
@@ -142,6 +145,8 @@ impl Block {
             sums[2] += &weight_squares.dot(&squares);
             let sizes: Vec<f64> = v.rows().into_iter().map(largest).collect();
             largest_value = largest_value.max(largest(&sizes));
+            // A foreign type may be decoded through any roundings.
+            values_fit = values_fit && !is_foreign && v.iter().all(|&value| fits_bf16(value));
             value_energy += v.fold(0.0, |sum, value| sum + value * value);
             for (query, weights) in queries.iter_mut().zip(weights.rows()) {
                 let terms = weights.iter().zip(&sizes).filter(|(weight, size)| **weight > 0.0 && **size > 0.0);
@@ -150,7 +155,10 @@ impl Block {
         }
         let value_square = value_energy / (kv * d_v) as f64;
         Block {
-            queries: queries.into_iter().map(|query| Query { largest_value, value_square, ..query }).collect(),
+            queries: queries
+                .into_iter()
+                .map(|query| Query { largest_value, value_square, values_fit, ..query })
+                .collect(),
             sums,
         }
     }

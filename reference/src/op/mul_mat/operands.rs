@@ -9,7 +9,7 @@ use ndarray::{Array2, ArrayView2};
 use crate::{
     decode::{self, GROUP},
     precision::{
-        F16_MIN_NORMAL,
+        F16_MIN_NORMAL, fits_bf16,
         mul_mat::{Moments, Operand, Token, q8_variance},
     },
 };
@@ -33,7 +33,7 @@ fn measure(values: &[f64], offsets: &[f64]) -> Operand {
         refine_grain(magnitude.to_bits());
     }
     offsets.iter().filter(|offset| **offset != 0.0).for_each(|offset| refine_grain(offset.abs().to_bits()));
-    Operand { grain: 2f64.powi(lowest), fits_bf16: used.trailing_zeros() >= 52 - 7, ..facts }
+    Operand { grain: 2f64.powi(lowest), fits_bf16: fits_bf16(f64::from_bits(used)), ..facts }
 }
 
 fn largest(values: &[f64]) -> f64 {

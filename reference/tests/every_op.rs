@@ -1,0 +1,72 @@
+//! What holds for every op: the right answer passes, and no check is one that cannot fail.
+
+mod support;
+
+use conform_ops::{Case, Op, Output, Suite};
+use conform_reference::{Cause, Class, Reference, Ruling};
+use proptest::{prelude::*, sample::Index, test_runner::TestRunner};
+use support::*;
+
+/// The op's small cases in `standard` whose outputs are plain numbers.
+fn small_cases(op: Op) -> Vec<Case> {
+    let is_small = |case: &Case| case.cost().work < 4e6 && case.cost().values < 3e4;
+    let is_plain = |case: &Case| !matches!(op, Op::SetRows | Op::Copy) || !case.types()[0].is_quantized();
+    Suite::Standard.cases(op).into_iter().filter(is_small).filter(is_plain).collect()
+}
+
+fn rms(values: &[f64]) -> f64 {
+    let numbers: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
+    (numbers.iter().map(|value| value * value).sum::<f64>() / numbers.len() as f64).sqrt()
+}
+
+#[test]
+fn the_right_answer_passes_and_one_wrong_value_fails() {
+    for op in Op::all() {
+        let inputs = (prop::sample::select(small_cases(op)), any::<u64>(), any::<Index>());
+        let property = |(case, seed, position): (Case, u64, Index)| {
+            let problem = case.generate(seed);
+            let reference = Reference::new(&problem);
+            let mut values = reference.values();
+            let judgement = reference.judge(&answer(&problem, &values));
+            prop_assert_eq!((judgement.ruling, judgement.class), (Ruling::Pass, Some(Class::F32)), "{}", case);
+
+            let poison = |bytes: &Vec<u8>| Output::POISON.to_le_bytes().into_iter().cycle().take(bytes.len()).collect();
+            let untouched: Vec<Vec<u8>> = answer(&problem, &values).iter().map(poison).collect();
+            prop_assert!(matches!(reference.judge(&untouched).ruling, Ruling::Fail(_)), "{}", case);
+
+            let last = values.last_mut().unwrap();
+            let written: Vec<usize> = (0..last.len()).filter(|&at| !last[at].is_nan()).collect();
+            let largest = written.iter().map(|&at| last[at].abs()).fold(rms(last), f64::max);
+            // 4-bit activations may be off by several times a value, so nothing smaller would do for every case.
+            last[*position.get(&written)] += 4.0 * largest + 1e-3;
+            prop_assert_eq!(
+                reference.judge(&answer(&problem, &values)).ruling,
+                Ruling::Fail(Cause::Unknown),
+                "{}",
+                case
+            );
+            Ok(())
+        };
+        TestRunner::new(seeded(40)).run(&inputs, property).unwrap();
+    }
+}
+
+/// All of these are far under the 2.2% that one NMSE limit of 5e-4 lets through.
+#[test]
+fn a_small_gain_fails() {
+    for op in Op::all() {
+        let (keys, gain) = match op {
+            Op::MoeFfn => (Some("type=f32,n=9,k=64,ff=32"), 0.01),
+            Op::FlashAttn => (Some("data=exact"), 0.004),
+            Op::Rope | Op::SetRows => (None, 0.004),
+            _ => (None, 0.0002),
+        };
+        let problem =
+            keys.map_or_else(|| Suite::Smoke.cases(op)[0].generate(0), |keys| problem(&format!("{op}/{keys}"), 0));
+        let reference = Reference::new(&problem);
+        let mut values = reference.values();
+        values.last_mut().unwrap().iter_mut().for_each(|value| *value *= 1.0 + gain);
+        let judgement = reference.judge(&answer(&problem, &values));
+        assert!(matches!(judgement.ruling, Ruling::Fail(_)), "{}: {judgement:?}", problem.case);
+    }
+}
