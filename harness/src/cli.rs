@@ -105,7 +105,7 @@ pub(crate) struct RunArguments {
     /// Which findings give exit code 1
     #[arg(long, value_enum, default_value_t = FailOn::Hazard, ignore_case = true)]
     pub fail_on: FailOn,
-    /// How long one case may take [default: 60, and more for large cases]
+    /// How long one case may take [default: 60, and more for large cases and while a driver compiles]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
 }

@@ -5,6 +5,7 @@ use std::{
     io,
     process::{Command, ExitStatus},
     sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
 };
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -26,6 +27,25 @@ pub(crate) fn available_memory() -> u64 {
     // A control group counts its page cache as used, although that gives way.
     let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
     system.available_memory().min(container)
+}
+
+/// What a process has used so far. Both are zero if that cannot be told.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Usage {
+    /// In all its threads.
+    pub processor: Duration,
+    pub resident_bytes: u64,
+}
+
+pub(crate) fn usage(id: u32) -> Usage {
+    let (mut system, id) = (sysinfo::System::new(), sysinfo::Pid::from_u32(id));
+    let wanted = sysinfo::ProcessRefreshKind::nothing().with_cpu().with_memory();
+    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::Some(&[id]), false, wanted);
+    let of = |process: &sysinfo::Process| Usage {
+        processor: Duration::from_millis(process.accumulated_cpu_time()),
+        resident_bytes: process.memory(),
+    };
+    system.process(id).map(of).unwrap_or_default()
 }
 
 /// Keeps a terminal's Ctrl-C from reaching a worker, where it would look like a crash.

@@ -3,16 +3,19 @@
 use std::time::{Duration, Instant};
 
 use conform_backends::{Refusal, Target};
-use conform_ops::Case;
+use conform_ops::{Case, DType, Op};
 use conform_reports::{CaseResult, Verdict};
 
 use super::{Outcome, prepare::Prepared, result::Blank};
-use crate::worker::{self, Loss, Worker};
+use crate::worker::{self, Loss, Patience, Worker};
 
-/// What any case may take. Drivers compile a kernel when it is first used, which takes seconds on a good day.
+/// What any case may take.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// Once a target has hung, a case gets ten times the slowest that finished, but at least this.
+/// What it may take once the target has hung: ten times the slowest case that finished, but at least this.
 const SHORT_PATIENCE: Duration = Duration::from_secs(10);
+/// What a case may take while its kernel is compiled; and what the same op and types get once that was not enough.
+const COMPILING: Duration = Duration::from_secs(180);
+const COMPILING_AGAIN: Duration = Duration::from_secs(20);
 /// Multiply-adds a second that even a software renderer manages. Large cases get more time at this rate.
 const SLOWEST_RATE: f64 = 2e7;
 /// A target that hangs on this many cases in a row is given up.
@@ -25,13 +28,14 @@ pub(super) struct Lane<'a> {
     worker: Option<Worker>,
     fixed_timeout: Option<Duration>,
     slowest: Duration,
+    slow_to_compile: Vec<(Op, Vec<DType>)>,
     outcome: Outcome,
 }
 
 impl<'a> Lane<'a> {
     pub fn new(target: &'a Target, fixed_timeout: Option<Duration>) -> Lane<'a> {
         let outcome = Outcome { results: Vec::new(), lost: None };
-        Lane { target, worker: None, fixed_timeout, slowest: Duration::ZERO, outcome }
+        Lane { target, worker: None, fixed_timeout, slowest: Duration::ZERO, slow_to_compile: Vec::new(), outcome }
     }
 
     pub fn finish(self) -> Outcome {
@@ -64,10 +68,14 @@ impl<'a> Lane<'a> {
         first
     }
 
-    fn timeout(&self, case: &Case) -> Duration {
+    fn patience(&self, case: &Case) -> Patience {
         let has_hung = self.outcome.results.iter().any(|result| result.verdict == Verdict::Timeout);
-        let patience = if has_hung { (10 * self.slowest).clamp(SHORT_PATIENCE, PATIENCE) } else { PATIENCE };
-        self.fixed_timeout.unwrap_or(patience + Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64))
+        let base = if has_hung { (10 * self.slowest).clamp(SHORT_PATIENCE, PATIENCE) } else { PATIENCE };
+        let for_work = Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64);
+        let compiling =
+            if self.slow_to_compile.contains(&(case.op(), case.types())) { COMPILING_AGAIN } else { COMPILING };
+        let [time, while_compiling] = [base, compiling].map(|time| self.fixed_timeout.unwrap_or(time + for_work));
+        Patience { time, while_compiling }
     }
 
     fn take_worker(&mut self) -> Result<Worker, String> {
@@ -85,7 +93,7 @@ impl<'a> Lane<'a> {
             Err(reason) => return blank.not_run(Verdict::Skipped, &reason),
         };
         let start = Instant::now();
-        let reply = match worker.run(&prepared.problem, self.timeout(case)) {
+        let reply = match worker.run(&prepared.problem, self.patience(case)) {
             Ok(reply) => reply,
             Err(Loss::Died { cause, how, stderr }) => {
                 return match worker::rejection(self.target, &prepared.problem) {
@@ -97,6 +105,10 @@ impl<'a> Lane<'a> {
             }
             Err(Loss::Hung { after, stderr }) => {
                 return blank.lost(Verdict::Timeout, "hang", format!("no answer within {after:.0?}"), stderr);
+            }
+            Err(loss @ Loss::StillCompiling { .. }) => {
+                self.slow_to_compile.push((case.op(), case.types()));
+                return blank.not_run(Verdict::Skipped, &format!("{loss}; --timeout gives it longer"));
             }
             Err(Loss::Interrupted) => return blank.not_run(Verdict::Skipped, "interrupted"),
         };

@@ -8,15 +8,15 @@ use std::{path::Path, time::Duration};
 
 use conform_backends::{Answer, Discovery, Family, Refusal, Target};
 use conform_ops::DType;
-pub(crate) use process::Loss;
 use process::Process;
+pub(crate) use process::{Loss, Patience};
 pub(crate) use protocol::Frame;
 use protocol::{Duty, Request};
 use serde_bytes::{ByteBuf, Bytes};
 pub(crate) use serve::serve;
 
 /// How long loading libraries and opening a device may take. A first start can compile every kernel of a build.
-const START_TIMEOUT: Duration = Duration::from_secs(180);
+const START_TIMEOUT: Patience = Patience { time: Duration::from_secs(180), while_compiling: Duration::from_secs(900) };
 
 /// Starts a worker and makes the first request, whose reply says whether it worked.
 fn start<T: serde::de::DeserializeOwned>(request: &Request) -> Result<(Process, T), String> {
@@ -81,8 +81,8 @@ impl Worker {
     }
 
     /// Runs the problem in a frame. After a [`Loss`] the worker is gone.
-    pub fn run(&mut self, problem: &Frame, timeout: Duration) -> Result<Result<Answer, Refusal>, Loss> {
-        self.0.ask(problem, timeout)
+    pub fn run(&mut self, problem: &Frame, patience: Patience) -> Result<Result<Answer, Refusal>, Loss> {
+        self.0.ask(problem, patience)
     }
 
     /// Ends the worker, and gives the end of what it printed during the last request.

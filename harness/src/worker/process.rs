@@ -15,21 +15,33 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use super::protocol::Frame;
-use crate::system;
+use crate::system::{self, Usage};
 
 /// How much of the end of a worker's standard error is kept.
 const TAIL_BYTES: usize = 4096;
 const TAIL_LINES: usize = 12;
 /// How often a wait looks for an interrupt or a dead worker.
 const POLL: Duration = Duration::from_millis(50);
+/// How often a long wait looks at what the worker is doing.
+const SAMPLE: Duration = Duration::from_secs(5);
 /// How long a worker that closed its pipe gets to finish dying, and its last words to arrive.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// How long to wait for a reply.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Patience {
+    pub time: Duration,
+    /// What a worker gets instead if it seems to be compiling. Drivers compile a kernel when it is first used, and
+    /// lavapipe takes minutes over some of ggml's.
+    pub while_compiling: Duration,
+}
 
 /// How a worker was lost.
 #[derive(Debug)]
 pub(crate) enum Loss {
     Died { cause: &'static str, how: String, stderr: String },
     Hung { after: Duration, stderr: String },
+    StillCompiling { after: Duration },
     Interrupted,
 }
 
@@ -38,6 +50,7 @@ impl fmt::Display for Loss {
         match self {
             Loss::Died { how, stderr, .. } => write!(f, "{how}\n{stderr}"),
             Loss::Hung { after, stderr } => write!(f, "no answer within {after:.0?}\n{stderr}"),
+            Loss::StillCompiling { after } => write!(f, "the driver seemed to be still compiling after {after:.0?}"),
             Loss::Interrupted => write!(f, "interrupted"),
         }
     }
@@ -57,6 +70,10 @@ impl Process {
         let mut command = Command::new(std::env::current_exe()?);
         // Otherwise an abort in ggml starts a debugger, and its stack buries the message.
         command.arg("worker").env("GGML_NO_BACKTRACE", "1");
+        if std::env::var_os("OMP_WAIT_POLICY").is_none() {
+            // Idle OpenMP threads would spin on the cores that the next case's reference needs.
+            command.env("OMP_WAIT_POLICY", "passive");
+        }
         system::shield_from_interrupts(&mut command);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
@@ -91,24 +108,45 @@ impl Process {
     }
 
     /// Sends a request and waits for its reply.
-    pub fn ask<T: DeserializeOwned>(&mut self, request: &Frame, timeout: Duration) -> Result<T, Loss> {
+    pub fn ask<T: DeserializeOwned>(&mut self, request: &Frame, patience: Patience) -> Result<T, Loss> {
         self.tail.lock().expect("no holder panics").clear();
         // If the pipe's thread is gone, waiting finds that out.
         let _ = self.requests.send(request.clone());
+        let (mut waited, mut usage, mut allocated_at) = (Duration::ZERO, Usage::default(), None);
+        let (step, mut is_compiling) = ((patience.time / 2).clamp(POLL, SAMPLE), false);
+        while waited < if is_compiling { patience.while_compiling } else { patience.time } {
+            if let Some(reply) = self.wait(step)? {
+                return Ok(reply);
+            }
+            waited += step;
+            // A hung kernel sleeps, or spins in the memory that it has. A compiler is busy and keeps allocating.
+            let before = std::mem::replace(&mut usage, system::usage(self.child.id()));
+            let is_busy = usage.processor.saturating_sub(before.processor) > step / 20;
+            if before.resident_bytes > 0 && usage.resident_bytes != before.resident_bytes {
+                allocated_at = Some(waited);
+            }
+            is_compiling = is_busy && allocated_at.is_some_and(|at| waited - at < patience.time / 2);
+        }
+        match self.child.try_wait() {
+            // A process that it started has kept the pipe open.
+            Ok(Some(_)) => Err(self.post_mortem()),
+            _ if is_compiling => Err(Loss::StillCompiling { after: waited }),
+            _ => Err(Loss::Hung { after: waited, stderr: self.stop() }),
+        }
+    }
+
+    /// The reply, if it comes in time.
+    fn wait<T: DeserializeOwned>(&mut self, time: Duration) -> Result<Option<T>, Loss> {
         // Counting polls and not the clock means that a suspended run, or a sleeping laptop, accuses nothing.
-        for _ in 0..timeout.as_millis().div_ceil(POLL.as_millis()) {
+        for _ in 0..time.as_millis().div_ceil(POLL.as_millis()) {
             match self.replies.recv_timeout(POLL) {
-                Ok(reply) => return reply.decode().map_err(|_| self.post_mortem()),
+                Ok(reply) => return reply.decode().map(Some).map_err(|_| self.post_mortem()),
                 _ if system::interrupted() => return Err(Loss::Interrupted),
                 Err(RecvTimeoutError::Disconnected) => return Err(self.post_mortem()),
                 Err(RecvTimeoutError::Timeout) => {}
             }
         }
-        match self.child.try_wait() {
-            // A process that it started has kept the pipe open.
-            Ok(Some(_)) => Err(self.post_mortem()),
-            _ => Err(Loss::Hung { after: timeout, stderr: self.stop() }),
-        }
+        Ok(None)
     }
 
     fn post_mortem(&mut self) -> Loss {

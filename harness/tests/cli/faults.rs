@@ -156,3 +156,11 @@ fn a_type_of_the_library_alone_is_tested_and_said_to_be() {
     assert!(fork("", "--type turbo6").unwrap().exits(2).stderr.contains("did you mean `turbo5`?"));
     Run::of(faulty("", "--type turbo5").unwrap()).exits(2);
 }
+
+#[test]
+fn a_compiler_that_is_still_at_work_is_not_taken_for_a_hang() {
+    for (fault, code, verdict) in [("spin", 1, "timeout"), ("slow-compile", 125, "skipped")] {
+        let Some(command) = faulty(fault, &format!("--timeout 5 {}", CASES[1])) else { return };
+        assert_eq!(Run::of(command).exits(code).column("results", "verdict"), [verdict]);
+    }
+}

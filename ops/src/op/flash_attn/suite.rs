@@ -30,6 +30,7 @@ pub(super) fn keys(suite: Suite) -> Vec<String> {
     if suite >= Suite::Standard {
         let pairs = DType::CACHE.into_iter().flat_map(|k| DType::CACHE.map(|v| (k, v)));
         keys.extend(pairs.enumerate().flat_map(|(turn, pair)| pair_keys(pair, turn)));
+        keys.extend(other_pair_keys());
         keys.extend(size_keys());
         keys.extend(option_keys());
         keys.extend(context_keys());
@@ -59,6 +60,15 @@ fn pair_keys((k, v): (DType, DType), mut turn: usize) -> Vec<String> {
         keys.push(format!("type_k={k},type_v={v},d={d},heads=4,kv_heads=2,n=1,kv=1000,data=exact"));
     }
     keys
+}
+
+/// llama.cpp offers no other cache types, but a backend may accept them: one small case for each such pair.
+fn other_pair_keys() -> impl Iterator<Item = String> {
+    let pairs = DType::WEIGHTS.into_iter().flat_map(|k| DType::WEIGHTS.map(|v| (k, v)));
+    let others = pairs.filter(|(k, v)| !(DType::CACHE.contains(k) && DType::CACHE.contains(v)));
+    others.enumerate().map(|(turn, (k, v))| {
+        format!("type_k={k},type_v={v},d=256,heads=2,kv_heads=1,n={},kv=17,data=exact", cycle(&[1, 2, 3], turn))
+    })
 }
 
 /// Head sizes and query counts, against contexts with every tail.
