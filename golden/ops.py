@@ -117,7 +117,8 @@ def rope() -> Iterator[Vector]:
     """NeoX pairs, plain and with YaRN. Our YaRN cases also ask for a factor of 1.125."""
     x, positions = torch.randn(1, 3, 1, 32), torch.tensor([1, 17, 300], dtype=torch.int32)
     yarn: dict[str, object] = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
-    for option, parameters, factor in [("yarn=1", {"rope_type": "default"}, 1.0), ("yarn=4", yarn, 1.125)]:
+    plain: dict[str, object] = {"rope_type": "default"}
+    for option, parameters, factor in [("yarn=1", plain, 1.0), ("yarn=4", yarn, 1.125)]:
         config = transformers.LlamaConfig(
             head_dim=32, max_position_embeddings=131072, rope_parameters={"rope_theta": 1e6, **parameters}
         )

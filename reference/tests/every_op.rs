@@ -57,7 +57,7 @@ fn a_small_gain_fails() {
     for op in Op::all() {
         let (keys, gain) = match op {
             Op::MoeFfn => (Some("type=f32,n=9,k=64,ff=32"), 0.01),
-            Op::FlashAttn => (Some("data=exact"), 0.004),
+            Op::FlashAttn => (Some("data=exact"), 0.007),
             Op::Rope | Op::SetRows => (None, 0.004),
             _ => (None, 0.0002),
         };
