@@ -1,4 +1,4 @@
-//! Who computes: our kernels on the CPU and on Vulkan, and a user's llama.cpp build loaded at run time.
+//! Who computes: our kernels on the CPU, Vulkan, OpenCL and CUDA, and a user's llama.cpp build loaded at run time.
 //!
 //! A [`Backend`] only places tensors and runs an op. Poisoned outputs, guard zones and rounds are the work of
 //! [`execute`], so every backend gets the same checks. This crate never sees the reference.
@@ -6,8 +6,11 @@
 //! Drivers and kernels abort, hang and corrupt memory: call this crate from a process that you can afford to lose.
 
 mod cpu;
+mod cuda;
 mod execute;
 mod ggml;
+mod gpu;
+mod opencl;
 mod target;
 mod vulkan;
 
@@ -15,7 +18,7 @@ use conform_ops::{DType, Op, Problem};
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
 pub use ggml::Codec;
 use serde::{Deserialize, Serialize};
-pub use target::{Discovery, Family, Target};
+pub use target::{Discovery, Family, Features, Hardware, Target};
 
 /// One device, opened.
 pub trait Backend {
@@ -74,6 +77,13 @@ impl Kernel {
             Op::Gdn => Ok(Kernel::Gdn),
             op => lack(op.name()),
         }
+    }
+}
+
+fn refuse_foreign_types(problem: &Problem) -> Result<(), Refusal> {
+    match problem.case.types().into_iter().any(DType::is_foreign) {
+        true => Err(Refusal::Unsupported("our kernels have no decoder for a library's own types".to_owned())),
+        false => Ok(()),
     }
 }
 

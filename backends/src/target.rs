@@ -5,7 +5,11 @@ use std::{fmt, path::Path, str::FromStr};
 use conform_ops::UnknownName;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Codec, cpu, ggml, vulkan};
+use crate::{
+    Backend, Codec, cpu, cuda, ggml,
+    gpu::{Choice, Gpu},
+    opencl, vulkan,
+};
 
 /// Whose kernels: the part of a target's name before the colon.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,13 +19,17 @@ pub enum Family {
     Cpu,
     /// Ours, in WGSL.
     Vulkan,
+    /// Ours, in OpenCL C. `sycl` is another name for it.
+    OpenCl,
+    /// Ours, compiled by NVRTC; and cuBLAS.
+    Cuda,
     /// A llama.cpp build.
     Ggml,
 }
 
 impl Family {
     /// Every family.
-    pub const ALL: &[Family] = &[Family::Cpu, Family::Vulkan, Family::Ggml];
+    pub const ALL: &[Family] = &[Family::Cpu, Family::Vulkan, Family::OpenCl, Family::Cuda, Family::Ggml];
 
     /// Lists the family's targets. `lib` says where a llama.cpp build is. The error says what was looked for.
     ///
@@ -30,6 +38,8 @@ impl Family {
         match self {
             Family::Cpu => Ok(cpu::discover()),
             Family::Vulkan => vulkan::discover(),
+            Family::OpenCl => opencl::discover(),
+            Family::Cuda => cuda::discover(),
             Family::Ggml => ggml::discover(lib.ok_or("give --lib with the folder of a llama.cpp build")?),
         }
     }
@@ -45,6 +55,9 @@ impl FromStr for Family {
     type Err = UnknownName;
 
     fn from_str(name: &str) -> Result<Self, UnknownName> {
+        if name.eq_ignore_ascii_case("sycl") {
+            return Ok(Family::OpenCl);
+        }
         let found = Self::ALL.iter().find(|family| family.to_string().eq_ignore_ascii_case(name));
         found.copied().ok_or_else(|| UnknownName::new("backend", name, Self::ALL))
     }
@@ -68,23 +81,59 @@ pub struct Target {
     pub description: String,
     /// The driver or library, with its version.
     pub driver: String,
+    /// What the device has.
+    pub hardware: Hardware,
+    /// Whether it is our kernels in another arithmetic. Its device is then the default target's, a dash and a name.
+    pub is_variant: bool,
     pub(crate) address: Address,
+}
+
+/// What a device has, as far as its driver tells.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hardware {
+    /// The size of its memory.
+    pub memory_bytes: Option<u64>,
+    /// Known for our GPU backends.
+    pub features: Option<Features>,
+    /// Whether a GPU's API is served by the processor.
+    pub is_software: bool,
+}
+
+/// What GPU kernels may make use of.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Features {
+    /// Arithmetic in f16.
+    pub f16: bool,
+    /// Operations across a subgroup or warp.
+    pub subgroups: bool,
+    /// Dot products of packed bytes.
+    pub integer_dot: bool,
 }
 
 /// What another process needs to open the same target.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Address {
     Cpu(cpu::Level),
-    Vulkan(usize),
+    Vulkan(Choice),
+    OpenCl(Choice),
+    Cuda(Choice),
     Ggml(ggml::Address),
 }
 
 impl Target {
+    pub(crate) fn new(device: String, description: String, driver: String, address: Address) -> Target {
+        Target { device, description, driver, hardware: Hardware::default(), is_variant: false, address }
+    }
+
     /// Whose kernels these are.
     pub fn family(&self) -> Family {
         match self.address {
             Address::Cpu(_) => Family::Cpu,
             Address::Vulkan(_) => Family::Vulkan,
+            Address::OpenCl(_) => Family::OpenCl,
+            Address::Cuda(_) => Family::Cuda,
             Address::Ggml(_) => Family::Ggml,
         }
     }
@@ -106,7 +155,9 @@ impl Target {
     pub fn open(&self) -> Result<Box<dyn Backend>, String> {
         Ok(match &self.address {
             Address::Cpu(level) => Box::new(cpu::Cpu::open(*level)?),
-            Address::Vulkan(index) => Box::new(vulkan::Vulkan::open(*index)?),
+            &Address::Vulkan(choice) => Box::new(Gpu { device: vulkan::Vulkan::open(choice.index)?, choice }),
+            &Address::OpenCl(choice) => Box::new(Gpu { device: opencl::OpenCl::open(choice.index)?, choice }),
+            &Address::Cuda(choice) => Box::new(Gpu { device: cuda::Cuda::open(choice)?, choice }),
             Address::Ggml(address) => Box::new(ggml::Ggml::open(address)?),
         })
     }

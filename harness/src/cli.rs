@@ -92,9 +92,13 @@ pub(crate) struct RunArguments {
     /// Case ids, such as mul_mat/type=q4_K,m=64,n=9,k=2048,data=outliers
     #[arg(value_name = "CASE")]
     pub cases: Vec<String>,
-    /// cpu, vulkan or ggml, or one target such as ggml:Vulkan0; may be repeated [default: every target found]
+    /// cpu, vulkan, opencl (or sycl), cuda or ggml, or one target such as ggml:Vulkan0; may be repeated [default:
+    /// every target found]
     #[arg(long = "backend", value_name = "BACKEND", value_delimiter = ',')]
     pub backends: Vec<Selector>,
+    /// Also run the arithmetic variants of our kernels: f16 accumulators, and cuBLAS
+    #[arg(long)]
+    pub all_variants: bool,
     #[command(flatten)]
     pub filters: Filters,
     #[command(flatten)]

@@ -31,9 +31,16 @@ impl fmt::Display for Selector {
 }
 
 impl Selector {
+    /// Whether it names the target, its family, or the device that it is a variant on.
     pub fn matches(&self, target: &Target) -> bool {
+        let varied = target.device.split('-').next().filter(|_| target.is_variant);
         target.family() == self.family
-            && self.device.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&target.device))
+            && (self.device.as_deref().is_none_or(|name| Some(name) == varied) || self.names(target))
+    }
+
+    fn names(&self, target: &Target) -> bool {
+        target.family() == self.family
+            && self.device.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&target.device))
     }
 }
 
@@ -51,8 +58,9 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// The targets that the selectors name, or with no selector every one that is found.
-    pub fn find(selectors: &[Selector], lib: Option<&Path>) -> Result<Selection, Error> {
+    /// The targets that the selectors name, or with no selector every one that is found. Variants are left out
+    /// unless they are named or all are wanted.
+    pub fn find(selectors: &[Selector], lib: Option<&Path>, all_variants: bool) -> Result<Selection, Error> {
         let mut selection = Selection { required: selectors.to_vec(), ..Selection::default() };
         let wants_ggml = selectors.iter().any(|selector| selector.family == Family::Ggml);
         match lib {
@@ -71,8 +79,10 @@ impl Selection {
             match worker::discover(family, lib) {
                 Ok(found) => {
                     required.iter().try_for_each(|selector| check_present(selector, &found))?;
-                    let wanted =
-                        |target: &Target| required.is_empty() || required.iter().any(|one| one.matches(target));
+                    let wanted = |target: &Target| match target.is_variant && !all_variants {
+                        true => required.iter().any(|one| one.names(target)),
+                        false => required.is_empty() || required.iter().any(|one| one.matches(target)),
+                    };
                     selection.targets.extend(found.targets.into_iter().filter(wanted));
                     selection.warnings.extend(found.warnings);
                 }
@@ -106,6 +116,16 @@ fn check_present(selector: &Selector, found: &Discovery) -> Result<(), Error> {
 
 /// A target as reports describe it.
 pub(crate) fn record(target: &Target) -> conform_reports::Target {
-    let (description, driver) = (target.description.clone(), target.driver.clone());
-    conform_reports::Target { name: target.name(), description, driver }
+    let features = target.hardware.features.into_iter().flat_map(|features| {
+        [("f16", features.f16), ("subgroups", features.subgroups), ("integer_dot", features.integer_dot)]
+    });
+    conform_reports::Target {
+        name: target.name(),
+        description: target.description.clone(),
+        driver: target.driver.clone(),
+        software: target.hardware.is_software,
+        variant: target.is_variant,
+        memory_bytes: target.hardware.memory_bytes,
+        features: features.map(|(name, has)| (name.to_owned(), has)).collect(),
+    }
 }

@@ -1,6 +1,6 @@
 //! The report, field for field as it is written in JSON. `docs/reports.md` describes it for readers of that.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +83,18 @@ pub struct Target {
     pub description: String,
     /// The driver or library, with its version.
     pub driver: String,
+    /// Whether a GPU's API is served by the processor.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub software: bool,
+    /// Whether it is an arithmetic variant of our kernels.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub variant: bool,
+    /// The size of the device's memory, if the driver tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
+    /// Whether it has `f16`, `subgroups` and `integer_dot`, for our GPU backends.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub features: BTreeMap<String, bool>,
 }
 
 /// One case on one target.

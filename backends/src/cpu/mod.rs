@@ -17,6 +17,8 @@ pub(crate) fn discover() -> Discovery {
         device: level.name().to_owned(),
         description: processor_name(),
         driver: format!("conform {}", env!("CARGO_PKG_VERSION")),
+        hardware: Default::default(),
+        is_variant: false,
         address: Address::Cpu(level),
     };
     let targets = Level::ALL.into_iter().filter(|level| level.kernels().is_some()).map(target).collect();

@@ -119,6 +119,7 @@ functions! {
     backend_dev_get(usize) -> Handle;
     backend_dev_name(Handle) -> *const c_char;
     backend_dev_description(Handle) -> *const c_char;
+    backend_dev_memory(Handle, *mut usize, *mut usize);
     backend_dev_backend_reg(Handle) -> Handle;
     backend_dev_buffer_type(Handle) -> Handle;
     backend_dev_supports_op(Handle, Tensor) -> bool;

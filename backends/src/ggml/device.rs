@@ -6,6 +6,7 @@ use super::{
     api::{Handle, text},
     library::Build,
 };
+use crate::Hardware;
 
 /// A device. ggml keeps it for as long as the process lives, which is what makes the calls here sound.
 #[derive(Clone, Copy)]
@@ -23,6 +24,15 @@ impl Device {
     pub fn description(self) -> String {
         // SAFETY: so is its description.
         unsafe { text((self.build.api.backend_dev_description)(self.handle)) }.trim().to_owned()
+    }
+
+    pub fn hardware(self) -> Hardware {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the device is live, and writes two sizes.
+        unsafe { (self.build.api.backend_dev_memory)(self.handle, &mut free, &mut total) };
+        // ggml calls every Vulkan device a GPU.
+        let is_software = ["llvmpipe", "SwiftShader"].iter().any(|name| self.description().contains(name));
+        Hardware { memory_bytes: (total > 0).then_some(total as u64), features: None, is_software }
     }
 
     /// The buffer type in which the device keeps ordinary tensors.

@@ -60,6 +60,8 @@ pub(crate) fn discover(lib: &Path) -> Result<Discovery, String> {
                     device: names.find(|name| targets.iter().all(|other| other.device != *name)).expect("endless"),
                     description: device.description(),
                     driver: build.describe(),
+                    hardware: device.hardware(),
+                    is_variant: false,
                     address: target::Address::Ggml(Address {
                         files: files.clone(),
                         variant,

@@ -1,101 +1,56 @@
 //! Our WGSL kernels, run on Vulkan through wgpu.
 
-mod gdn;
-mod launch;
-mod mul_mat;
+mod adapter;
+mod memory;
+mod program;
 
 use std::{
     collections::HashMap,
+    ops::Range,
     sync::{Arc, Mutex},
 };
 
-use conform_ops::{Layout, Problem};
+pub(crate) use adapter::discover;
+use conform_ops::{DType, Layout};
+use memory::Pages;
 use pollster::block_on;
+use program::Program;
+use wgpu::util::DeviceExt;
 
-use crate::{Backend, Discovery, GUARD_BYTES, Kernel, Launch, Refusal, Target, target::Address};
+use crate::{
+    Refusal,
+    gpu::{self, Device, Dispatch, Source, Tensor},
+};
 
-/// Invocations in a workgroup; `common.wgsl` has the same number.
-const WORKGROUP: usize = 64;
-
-/// Old lavapipe drivers silently end an invocation's loops after 65535 iterations in all, and desktop drivers reset
-/// a device that stays in one dispatch for long. Kernels split their work into dispatches of at most this many.
-const MAX_ITERATIONS: usize = 1 << 15;
-
-/// How an op's module wants a problem computed.
-///
-/// The shader's bindings are its parameters (0), the slots in order, and then `table` if there is one.
-struct Plan {
-    /// Follows `common.wgsl`. It is also the key under which the pipeline is kept.
-    source: String,
-    table: Option<Vec<u8>>,
-    workgroups: usize,
-    /// The parameters of each dispatch.
-    dispatches: Vec<Vec<u32>>,
-}
-
-/// A tensor's strides in dimensions 1 to 3 and its first byte within its slot: a `vec4<u32>` for `row_start`.
-fn placement(layout: &Layout) -> [usize; 4] {
-    [layout.strides[1], layout.strides[2], layout.strides[3], GUARD_BYTES + layout.offset]
-}
-
-fn words(vectors: &[[usize; 4]]) -> Vec<u32> {
-    vectors.as_flattened().iter().map(|&value| value as u32).collect()
-}
-
-fn adapters() -> Vec<wgpu::Adapter> {
-    let backends = wgpu::Backends::VULKAN;
-    // A device that has not passed the conformance tests is all the more worth testing.
-    let flags = wgpu::InstanceFlags::ALLOW_UNDERLYING_NONCOMPLIANT_ADAPTER;
-    let descriptor =
-        wgpu::InstanceDescriptor { backends, flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
-    block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
-}
-
-pub(crate) fn discover() -> Result<Discovery, String> {
-    let target = |(index, adapter): (usize, &wgpu::Adapter)| {
-        let info = adapter.get_info();
-        let software = if info.device_type == wgpu::DeviceType::Cpu { ", a software renderer" } else { "" };
-        Target {
-            device: index.to_string(),
-            description: format!("{}{software}", info.name),
-            driver: format!("{} {}", info.driver, info.driver_info),
-            address: Address::Vulkan(index),
-        }
-    };
-    let targets: Vec<Target> = adapters().iter().enumerate().map(target).collect();
-    if targets.is_empty() { Err(why_absent()) } else { Ok(Discovery { targets, warnings: Vec::new() }) }
-}
-
-fn why_absent() -> String {
-    let loader = match std::env::consts::OS {
-        "windows" => "vulkan-1.dll",
-        "macos" => "libvulkan.dylib",
-        _ => "libvulkan.so.1",
-    };
-    // SAFETY: wgpu has just tried to load the same system library.
-    if unsafe { libloading::Library::new(loader) }.is_err() {
-        return format!("the Vulkan loader {loader} was not found; install it with your GPU's Vulkan driver");
-    }
-    let chosen =
-        ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].into_iter().find_map(|name| Some((name, std::env::var(name).ok()?)));
-    match chosen {
-        Some((name, files)) => format!("the Vulkan loader found no device through {name}={files}"),
-        None => "the Vulkan loader found no device; install your GPU's Vulkan driver, or lavapipe".to_owned(),
-    }
-}
+/// Lavapipe up to Mesa 22.3 silently ends an invocation's loops after this many iterations in all.
+const OLD_LOOP_LIMIT: usize = 65535;
 
 pub(crate) struct Vulkan {
     device: wgpu::Device,
     queue: wgpu::Queue,
-    pipelines: HashMap<String, wgpu::ComputePipeline>,
+    /// The size of the pages that a buffer is made of: a power of two that one binding can hold.
+    page_bytes: usize,
+    staging: Option<wgpu::Buffer>,
+    /// By the text of their declarations.
+    programs: HashMap<String, Program>,
+    /// Whether the device has [`OLD_LOOP_LIMIT`].
+    cuts_loops: bool,
     /// The first error since it was last checked. wgpu reports errors to a callback, and by default panics.
     error: Arc<Mutex<Option<Refusal>>>,
 }
 
+pub(crate) struct Bound {
+    pipeline: wgpu::ComputePipeline,
+    bindings: wgpu::BindGroup,
+    grid: [u32; 2],
+}
+
 impl Vulkan {
     pub fn open(index: usize) -> Result<Vulkan, String> {
-        let adapter = adapters().into_iter().nth(index).ok_or_else(|| format!("Vulkan device {index} is gone"))?;
-        let descriptor = wgpu::DeviceDescriptor { required_limits: adapter.limits(), ..Default::default() };
+        let adapter = adapter::all().into_iter().nth(index).ok_or_else(|| format!("Vulkan device {index} is gone"))?;
+        let (required_limits, required_features) = (adapter.limits(), adapter.features() & wgpu::Features::SHADER_F16);
+        let largest = required_limits.max_storage_buffer_binding_size.min(required_limits.max_buffer_size);
+        let descriptor = wgpu::DeviceDescriptor { required_limits, required_features, ..Default::default() };
         let (device, queue) = block_on(adapter.request_device(&descriptor)).map_err(|error| error.to_string())?;
         let error = Arc::new(Mutex::new(None));
         let first = Arc::clone(&error);
@@ -106,46 +61,109 @@ impl Vulkan {
             };
             first.lock().expect("no holder panics").get_or_insert(refusal);
         }));
-        Ok(Vulkan { device, queue, pipelines: HashMap::new(), error })
+        let page_bytes = 1 << largest.ilog2().min(30);
+        let programs = HashMap::new();
+        let mut vulkan = Vulkan { device, queue, page_bytes, staging: None, programs, cuts_loops: false, error };
+        vulkan.cuts_loops = !vulkan.finishes_long_loops().map_err(|refusal| refusal.to_string())?;
+        Ok(vulkan)
+    }
+
+    fn finishes_long_loops(&mut self) -> Result<bool, Refusal> {
+        let (memory, wanted) = ([self.allocate(4)?], OLD_LOOP_LIMIT + 2);
+        let probe = Source { name: "probe", wgsl: include_str!("probe.wgsl"), c: "" };
+        let out = Tensor::new(0, Layout::contiguous(DType::I32, [1; 4]), 0);
+        let mut kernel = self.bind(&Dispatch::new(probe, [1; 4]).write("out", out).count("wanted", wanted), &memory)?;
+        self.launch(&mut kernel)?;
+        Ok(self.read(&memory[0], 0..4)? == (wanted as u32).to_le_bytes())
     }
 
     fn check(&self) -> Result<(), Refusal> {
         self.error.lock().expect("no holder panics").take().map_or(Ok(()), Err)
     }
 
-    fn pipeline(&mut self, source: &str) -> Result<wgpu::ComputePipeline, Refusal> {
-        if let Some(pipeline) = self.pipelines.get(source) {
-            return Ok(pipeline.clone());
+    fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<(), Refusal> {
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        record(&mut encoder);
+        self.queue.submit([encoder.finish()]);
+        self.check()
+    }
+
+    fn program(&mut self, dispatch: &Dispatch, pages: &[&[wgpu::Buffer]]) -> Result<Program, Refusal> {
+        let header = program::header(dispatch, pages, self.page_bytes);
+        if let Some(program) = self.programs.get(&header) {
+            return Ok(program.clone());
         }
-        let text = [include_str!("shaders/common.wgsl"), source].concat();
-        let descriptor = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(text.into()) };
-        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label: None,
-            layout: None,
-            module: &self.device.create_shader_module(descriptor),
-            entry_point: Some("main"),
-            compilation_options: Default::default(),
-            cache: None,
-        });
-        self.check()?;
-        self.pipelines.insert(source.to_owned(), pipeline.clone());
-        Ok(pipeline)
+        let program = Program::compile(&self.device, dispatch, pages, &header);
+        self.check().map_err(|error| gpu::rejected(dispatch, &error.to_string()))?;
+        self.programs.insert(header, program.clone());
+        Ok(program)
     }
 }
 
-impl Backend for Vulkan {
-    fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
+impl Device for Vulkan {
+    type Buffer = Pages;
+    type Bound = Bound;
+
+    fn allocate(&mut self, bytes: usize) -> Result<Pages, Refusal> {
+        self.allocate_pages(bytes)
+    }
+
+    fn write(&mut self, buffer: &Pages, at: usize, bytes: &[u8]) -> Result<(), Refusal> {
+        self.write_bytes(buffer, at, bytes)
+    }
+
+    fn read(&mut self, buffer: &Pages, range: Range<usize>) -> Result<Vec<u8>, Refusal> {
+        self.read_bytes(buffer, range)
+    }
+
+    fn copy(&mut self, from: &Pages, to: &Pages, range: Range<usize>) -> Result<(), Refusal> {
+        self.copy_bytes(from, to, range)
+    }
+
+    fn bind(&mut self, dispatch: &Dispatch, memory: &[Pages]) -> Result<Bound, Refusal> {
         let limits = self.device.limits();
-        // The kernels address bytes with 32 bits.
-        let limit = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31) as usize;
-        if let Some(bytes) = crate::slot_bytes(problem).find(|bytes| bytes + 2 * GUARD_BYTES + 4 > limit) {
-            return Err(Refusal::Unsupported(format!("a tensor takes {bytes} bytes and a binding holds {limit}")));
+        let pages = dispatch.bindings.iter().map(|binding| memory[binding.tensor.memory].of(&binding.tensor));
+        let pages: Vec<&[wgpu::Buffer]> = pages.collect();
+        let (count, most) =
+            (pages.iter().map(|pages| pages.len()).sum::<usize>(), limits.max_storage_buffers_per_shader_stage);
+        if count > most as usize {
+            return Err(Refusal::Unsupported(format!("the tensors take {count} bindings and the device has {most}")));
         }
-        let plan = match Kernel::of(problem)? {
-            Kernel::MulMat => mul_mat::plan(problem),
-            Kernel::Gdn => gdn::plan(problem),
-        };
-        let pipeline = self.pipeline(&plan.source)?;
-        Ok(Box::new(launch::Run::new(self, problem, pipeline, &plan)?))
+        if self.cuts_loops && dispatch.iterations >= OLD_LOOP_LIMIT {
+            let reason = format!("rows this long need more than the {OLD_LOOP_LIMIT} iterations that the driver runs");
+            return Err(Refusal::Unsupported(reason));
+        }
+        let Program { pipeline, layout } = self.program(dispatch, &pages)?;
+        let parameters = self.device.create_buffer_init(&wgpu::util::BufferInitDescriptor {
+            label: None,
+            contents: bytemuck::cast_slice(&program::parameters(dispatch)),
+            usage: wgpu::BufferUsages::UNIFORM,
+        });
+        let entries = (0..).zip([&parameters].into_iter().chain(pages.into_iter().flatten()));
+        let entries: Vec<_> = entries
+            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
+            .collect();
+        let bindings = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout: &layout,
+            entries: &entries,
+        });
+        let height = dispatch.workgroups().div_ceil(limits.max_compute_workgroups_per_dimension as usize);
+        let grid = [dispatch.workgroups().div_ceil(height) as u32, height as u32];
+        self.check().map(|()| Bound { pipeline, bindings, grid })
+    }
+
+    fn launch(&mut self, kernel: &mut Bound) -> Result<(), Refusal> {
+        self.submit(|encoder| {
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            pass.set_pipeline(&kernel.pipeline);
+            pass.set_bind_group(0, &kernel.bindings, &[]);
+            pass.dispatch_workgroups(kernel.grid[0], kernel.grid[1], 1);
+        })
+    }
+
+    fn finish(&mut self) -> Result<(), Refusal> {
+        self.device.poll(wgpu::PollType::wait_indefinitely()).map_err(|error| Refusal::Failed(error.to_string()))?;
+        self.check()
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 
 pub(crate) fn devices(arguments: &DevicesArguments) -> Result<Exit, Error> {
     let outputs = Outputs::new(arguments.common.json.as_deref())?;
-    let Selection { targets, absent, warnings, .. } = Selection::find(&[], arguments.common.lib.as_deref())?;
+    let Selection { targets, absent, warnings, .. } = Selection::find(&[], arguments.common.lib.as_deref(), true)?;
     let targets: Vec<_> = targets.iter().map(record).collect();
     outputs.print(&terminal::targets(&targets));
     for (family, reason) in &absent {

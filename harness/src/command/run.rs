@@ -27,7 +27,7 @@ pub(crate) fn run(arguments: &RunArguments) -> Result<Exit, Error> {
         return Err(mistake.into());
     }
     system::catch_interrupts();
-    let mut selection = Selection::find(&arguments.backends, lib)?;
+    let mut selection = Selection::find(&arguments.backends, lib, arguments.all_variants)?;
     let plan = plan(&selection.foreign_types)?;
     if plan.cases.is_empty() {
         return Err(Error::CannotTest("nothing was tested: no case matches these filters".to_owned()));

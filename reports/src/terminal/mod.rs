@@ -50,12 +50,32 @@ pub fn report(report: &Report) -> String {
     })
 }
 
-/// A table of targets.
+/// A target's name, hardware and driver, with the name in a column of this width.
+fn heading(out: &mut String, target: &Target, width: usize) -> fmt::Result {
+    let [name, description, driver] = [&target.name, &target.description, &target.driver].map(|text| plain(text));
+    let software = if target.software { ", a software renderer" } else { "" };
+    writeln!(out, "{BOLD}{name:width$}{BOLD:#}  {description}{software}; {driver}")
+}
+
+/// A table of targets, with what each device has.
 pub fn targets(targets: &[Target]) -> String {
     let width = targets.iter().map(|target| plain(&target.name).chars().count()).max().unwrap_or(0);
     to_text(|out| {
-        for Target { name, description, driver } in targets {
-            writeln!(out, "{BOLD}{:width$}{BOLD:#}  {}; {}", plain(name), plain(description), plain(driver))?;
+        for target in targets {
+            if target.variant {
+                let name = plain(&target.name);
+                writeln!(out, "{BOLD}{name:width$}{BOLD:#}  a variant, which runs if named or with --all-variants")?;
+                continue;
+            }
+            heading(out, target, width)?;
+            let memory = target.memory_bytes.map(|bytes| format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)));
+            let feature = |(name, has): (&String, &bool)| {
+                format!("{}: {}", plain(name).replace('_', " "), if *has { "yes" } else { "no" })
+            };
+            let facts: Vec<String> = memory.into_iter().chain(target.features.iter().map(feature)).collect();
+            if !facts.is_empty() {
+                writeln!(out, "{:width$}  {}", "", facts.join(", "))?;
+            }
         }
         Ok(())
     })

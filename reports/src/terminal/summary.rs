@@ -5,7 +5,7 @@ use std::{
     fmt::{self, Write},
 };
 
-use super::{plain, style, targets};
+use super::{heading, plain, style};
 use crate::{CaseResult, Precision, Report, Target, Verdict};
 
 /// Types that are named in a line before the rest are counted.
@@ -14,7 +14,7 @@ const NAMED_TYPES: usize = 6;
 const REASONS: usize = 3;
 
 pub(super) fn write(out: &mut String, target: &Target, report: &Report) -> fmt::Result {
-    out.push_str(&targets(std::slice::from_ref(target)));
+    heading(out, target, 0)?;
     let results: Vec<&CaseResult> = report.results.iter().filter(|result| result.target == target.name).collect();
     let mut ops: Vec<&str> = Vec::new();
     for result in &results {
