@@ -1,16 +1,8 @@
 //! Every op on each kind of llama.cpp build: old and new, linked in and plug-ins.
 
-use std::collections::BTreeSet;
-
 use conform_ops::Op;
 
 use crate::support::{Run, conform_on, installed, with_lavapipe};
-
-/// The ops that have no passing case on a target.
-fn without_a_pass(run: &Run, target: &str) -> Vec<&'static str> {
-    let passed: BTreeSet<&str> = run.cases(target, "pass").iter().filter_map(|id| id.split('/').next()).collect();
-    Op::all().map(Op::name).filter(|op| !passed.contains(op)).collect()
-}
 
 /// Each finding as its op, verdict and cause.
 fn findings(run: &Run) -> Vec<String> {
@@ -34,7 +26,7 @@ fn the_newest_two_builds_have_only_the_known_hazards_on_the_cpu() {
     for name in ["b9222", "native"] {
         let Some(lib) = installed(name) else { return };
         let run = Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --op {}", other_ops()))).exits(1);
-        assert_eq!(without_a_pass(&run, "ggml:CPU"), ["mul_mat"]);
+        assert_eq!(run.without_a_pass("ggml:CPU"), ["mul_mat"]);
         assert_eq!(findings(&run), F16_SUMS, "{}", run.stdout);
         assert!(run.cases("ggml:CPU", "skipped").is_empty());
     }
@@ -44,7 +36,7 @@ fn the_newest_two_builds_have_only_the_known_hazards_on_the_cpu() {
 fn b6191_passes_every_op_that_it_has_and_mixes_up_groups() {
     let Some(lib) = installed("b6191") else { return };
     let smoke = Run::of(conform_on(&lib, "run --backend ggml:CPU --suite smoke")).exits(1);
-    assert_eq!(without_a_pass(&smoke, "ggml:CPU"), ["gdn"]);
+    assert_eq!(smoke.without_a_pass("ggml:CPU"), ["gdn"]);
     assert_eq!(findings(&smoke), ["ssm_scan fail unknown"]);
     let standard = Run::of(conform_on(&lib, "run --backend ggml:CPU --op ssm_scan")).exits(1);
     assert_eq!(standard.list("findings")[0]["conditions"], serde_json::json!(["groups >= 2"]));
@@ -58,7 +50,7 @@ fn b9222_vulkan_passes_every_op() {
                      gdn/d=64,n=5,seqs=2,snapshots=3 gdn/d=64,n=9,seqs=2,parts=3";
     let Some(command) = installed("b9222").and_then(|lib| with_lavapipe(conform_on(&lib, arguments))) else { return };
     let run = Run::of(command).exits(0);
-    assert_eq!(without_a_pass(&run, "ggml:Vulkan0"), [""; 0]);
+    assert_eq!(run.without_a_pass("ggml:Vulkan0"), [""; 0]);
     assert_eq!(run.column("results", "verdict")[..4], ["pass"; 4]);
     assert!(run.cases("ggml:Vulkan0", "pass").iter().any(|id| id.contains("path=from,peer=1,mode=async")));
 }

@@ -11,9 +11,9 @@ fn root() -> &'static Path {
 #[test]
 fn an_op_has_a_module_of_its_name_in_every_crate() {
     for op in Op::all() {
-        let ours =
-            if matches!(op, Op::MulMat | Op::Gdn) { &["backends/src/cpu", "backends/src/vulkan"][..] } else { &[] };
-        for folder in ["ops/src/op", "reference/src/op", "backends/src/ggml/op"].iter().chain(ours) {
+        for folder in
+            ["ops/src/op", "reference/src/op", "backends/src/ggml/op", "backends/src/cpu/op", "backends/src/gpu/op"]
+        {
             let module = root().join(folder).join(op.name());
             assert!(module.is_dir() || module.with_extension("rs").is_file(), "{folder} lacks {op}");
         }

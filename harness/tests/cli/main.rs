@@ -1,6 +1,7 @@
 //! Tests of the real binary. They are one program, so that it is linked once.
 
 mod builds;
+mod cuda;
 mod faults;
 mod ggml;
 mod layout;

@@ -1,11 +1,13 @@
 //! Runs the binary, and finds what `ci/setup` installed.
 
 use std::{
+    collections::BTreeSet,
     io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
 
+use conform_ops::Op;
 use serde_json::Value;
 
 /// Something that `ci/setup` installs. If it is missing, the test fails under CI and is visibly skipped elsewhere.
@@ -22,10 +24,11 @@ pub fn installed(name: &str) -> Option<PathBuf> {
     None
 }
 
-/// The binary with these arguments, on a machine that has no Vulkan device.
+/// The binary with these arguments, on a machine that has no GPU.
 pub fn conform(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_conform"));
     command.args(arguments.split_whitespace()).env("VK_DRIVER_FILES", "/no/driver.json");
+    command.env("OCL_ICD_VENDORS", "/no/vendors").env("CUDA_VISIBLE_DEVICES", "");
     command.env_remove("GGML_BACKEND_PATH").env_remove("CLICOLOR_FORCE");
     command
 }
@@ -46,6 +49,13 @@ pub fn with_lavapipe(mut command: Command) -> Option<Command> {
         .env("GGML_VK_VISIBLE_DEVICES", "0")
         .env("GGML_VK_DISABLE_COOPMAT", "1")
         .env("GGML_VK_DISABLE_COOPMAT2", "1");
+    Some(command)
+}
+
+/// Gives a command PoCL as its only OpenCL device.
+pub fn with_pocl(mut command: Command) -> Option<Command> {
+    let folder = installed("pocl")?;
+    command.env("OCL_ICD_VENDORS", folder.join("vendors")).env("LD_LIBRARY_PATH", folder);
     Some(command)
 }
 
@@ -87,6 +97,12 @@ impl Run {
     /// One field of each item of a list in the JSON, with an empty string for null.
     pub fn column(&self, list: &str, field: &str) -> Vec<&str> {
         self.list(list).iter().map(|item| item[field].as_str().unwrap_or_default()).collect()
+    }
+
+    /// The ops that have no passing case on a target.
+    pub fn without_a_pass(&self, target: &str) -> Vec<&'static str> {
+        let passed: BTreeSet<&str> = self.cases(target, "pass").iter().filter_map(|id| id.split('/').next()).collect();
+        Op::all().map(Op::name).filter(|op| !passed.contains(op)).collect()
     }
 
     /// The ids of the cases that have a verdict on a target.
