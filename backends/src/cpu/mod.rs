@@ -1,16 +1,23 @@
 //! Our kernels on the processor. Each SIMD level that it has is a target.
+//!
+//! From the bottom up: `simd` wraps each level's instructions, `loops` holds the inner loops over those, `format`
+//! packs and unpacks their operands, and `op` divides each op among the threads.
 
-mod gdn;
-mod mul_mat;
+mod format;
+mod level;
+mod loops;
+mod op;
+mod product;
 mod simd;
-mod unpack;
+mod tensor;
 
-use conform_ops::{Layout, Problem};
+use conform_ops::Problem;
+pub(crate) use level::Level;
+use loops::Kernels;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use simd::Kernels;
-pub(crate) use simd::Level;
+use tensor::Tensor;
 
-use crate::{Backend, Discovery, GUARD_BYTES, Kernel, Launch, Part, Refusal, Target, target::Address};
+use crate::{Backend, Discovery, GUARD_BYTES, Launch, Part, Refusal, Target, target::Address};
 
 pub(crate) fn discover() -> Discovery {
     let target = |level: Level| Target {
@@ -30,7 +37,7 @@ fn processor_name() -> String {
 }
 
 pub(crate) struct Cpu {
-    kernels: Kernels,
+    kernels: Box<dyn Kernels>,
     pool: Option<ThreadPool>,
 }
 
@@ -43,7 +50,8 @@ impl Cpu {
 
 impl Backend for Cpu {
     fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
-        let (kernel, threads) = (Kernel::of(problem)?, crate::threads(problem));
+        op::check(&problem.case)?;
+        let threads = crate::threads(problem);
         let pool = match self.pool.take().filter(|pool| pool.current_num_threads() == threads) {
             Some(pool) => pool,
             None => (ThreadPoolBuilder::new().num_threads(threads).build())
@@ -51,7 +59,7 @@ impl Backend for Cpu {
         };
         let slot = |bytes: usize| Slot { words: vec![0; (bytes + 2 * GUARD_BYTES).div_ceil(4)], bytes };
         let slots = crate::slot_bytes(problem).map(slot).collect();
-        Ok(Box::new(Run { problem, kernel, kernels: &self.kernels, pool: self.pool.insert(pool), slots }))
+        Ok(Box::new(Run { problem, kernels: self.kernels.as_ref(), pool: self.pool.insert(pool), slots }))
     }
 }
 
@@ -71,24 +79,9 @@ impl Slot {
     }
 }
 
-/// An input, as a kernel sees it.
-#[derive(Clone, Copy)]
-struct Tensor<'a> {
-    layout: &'a Layout,
-    bytes: &'a [u8],
-}
-
-impl<'a> Tensor<'a> {
-    /// A row of an f32 tensor.
-    fn floats(&self, index: [usize; 3]) -> &'a [f32] {
-        bytemuck::cast_slice(&self.bytes[self.layout.row_at(index)])
-    }
-}
-
 struct Run<'a> {
     problem: &'a Problem,
-    kernel: Kernel,
-    kernels: &'a Kernels,
+    kernels: &'a dyn Kernels,
     pool: &'a ThreadPool,
     slots: Vec<Slot>,
 }
@@ -100,16 +93,13 @@ impl Launch for Run<'_> {
     }
 
     fn compute(&mut self) -> Result<(), Refusal> {
-        let Run { problem, kernel, kernels, .. } = *self;
+        let Run { problem, kernels, .. } = *self;
         let (inputs, outputs) = self.slots.split_at_mut(problem.inputs.len());
         let tensors = inputs.iter().zip(&problem.inputs);
         let inputs: Vec<_> =
             tensors.map(|(slot, input)| Tensor { layout: &input.layout, bytes: slot.part(Part::Tensor) }).collect();
-        let out = bytemuck::cast_slice_mut(outputs[0].part_mut(Part::Tensor));
-        self.pool.install(|| match kernel {
-            Kernel::MulMat => mul_mat::run(kernels, &inputs, out),
-            Kernel::Gdn => gdn::run(kernels, &problem.case, &inputs, out),
-        });
+        let mut outputs: Vec<_> = outputs.iter_mut().map(|slot| slot.part_mut(Part::Tensor)).collect();
+        self.pool.install(|| op::run(kernels, problem, &inputs, &mut outputs));
         Ok(())
     }
 

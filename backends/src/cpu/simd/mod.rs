@@ -1,119 +1,92 @@
-//! The inner loops, written once over a vector type and compiled for each SIMD level.
+//! Vector instructions behind one safe trait. All the `unsafe` of this backend is here.
+//!
+//! A vector is 64 bytes at every level: one AVX-512 register, two of AVX2 or four of NEON. So the loops, and the
+//! layouts of their operands, are written once.
 
-mod loops;
-mod portable;
 #[cfg(target_arch = "x86_64")]
-mod x86;
+pub(super) mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod avx512;
+#[cfg(target_arch = "aarch64")]
+pub(super) mod neon;
+pub(super) mod portable;
 
-use serde::{Deserialize, Serialize};
+/// Floats, or 32-bit integers, in a vector.
+pub(super) const LANES: usize = 16;
 
-use super::unpack::Codes;
+/// A vector of floats in memory.
+pub(super) type Lanes = [f32; LANES];
 
-/// A set of vector instructions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Level {
-    Avx512,
-    Avx2,
-    Portable,
-}
-
-impl Level {
-    pub(super) const ALL: [Level; 3] = [Level::Avx512, Level::Avx2, Level::Portable];
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Level::Avx512 => "avx512",
-            Level::Avx2 => "avx2",
-            Level::Portable => "portable",
-        }
-    }
-
-    /// The loops for this level, if the processor can run them. Nothing else hands out a [`Kernels`].
-    pub(super) fn kernels(self) -> Option<Kernels> {
-        match self {
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 if is_x86_feature_detected!("avx512f") => Some(x86::AVX512),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") => Some(x86::AVX2),
-            Level::Portable => Some(portable::KERNELS),
-            _ => None,
-        }
-    }
-}
-
-/// A vector of floats.
+/// A set of instructions. A value of the type is proof that the processor has them.
 ///
-/// # Safety
-/// Every method needs the processor features of the implementing type. Slices are bounds-checked.
-trait Vector: Copy {
-    const LANES: usize;
-    unsafe fn splat(value: f32) -> Self;
-    unsafe fn load(values: &[f32]) -> Self;
-    unsafe fn load_codes(codes: &[i8]) -> Self;
-    unsafe fn store(self, out: &mut [f32]);
-    unsafe fn mul(self, other: Self) -> Self;
-    /// `self * factor + addend`.
-    unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
-    unsafe fn sum(self) -> f32;
-}
+/// The methods compile to single instructions only when inlined into [`Simd::enter`]. So whatever calls them is
+/// `#[inline(always)]`, and no other closure comes between.
+pub(super) trait Simd: Copy + Sync + 'static {
+    type Floats: Copy;
+    type Ints: Copy;
+    /// Four signed bytes for each lane.
+    type Bytes: Copy;
 
-/// One token of a DeltaNet head.
-pub(super) struct DeltaToken<'a> {
-    pub decay: &'a [f32],
-    pub q: &'a [f32],
-    pub k: &'a [f32],
-    pub v: &'a [f32],
-    pub beta: f32,
-    pub scale: f32,
-}
+    /// Whether the registers hold 32 vectors, and so larger tiles.
+    const ROOMY: bool = false;
 
-/// The loops of one level that this processor has.
-pub(super) struct Kernels {
-    expand: unsafe fn(&Codes, &mut [f32]),
-    dots: unsafe fn(&[f32], &[f32], &mut [f32]),
-    delta_rule: unsafe fn(&DeltaToken, &mut [f32], &mut [f32]),
-}
+    /// Runs an `#[inline(always)]` closure, compiled with this level's instructions.
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R;
 
-impl Kernels {
-    /// Turns codes into weights.
-    pub fn expand(&self, codes: &Codes, out: &mut [f32]) {
-        // SAFETY: `Level::kernels` checked the processor's features.
-        unsafe { (self.expand)(codes, out) }
+    fn splat(self, value: f32) -> Self::Floats;
+    /// The f16 with these bits, in every lane.
+    fn splat_half(self, bits: u16) -> Self::Floats;
+    fn load(self, values: &Lanes) -> Self::Floats;
+    fn widen(self, codes: &[i8; LANES]) -> Self::Floats;
+    /// Each value in four adjacent lanes.
+    fn quarters(self, values: &[f32; 4]) -> Self::Floats;
+    /// The low half of one vector and the high half of another.
+    fn halves(self, low: Self::Floats, high: Self::Floats) -> Self::Floats;
+    fn lanes(self, a: Self::Floats) -> Lanes;
+    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn div(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// `a * b + c`, fused or not.
+    fn mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    /// NaN where `b` is.
+    fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// NaN where `b` is.
+    fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// The floats whose exponent fields are the lowest bits of `a`.
+    fn low_bits_as_exponent(self, a: Self::Floats) -> Self::Floats;
+    fn sum(self, a: Self::Floats) -> f32;
+
+    fn load_bytes(self, codes: &[i8; 64]) -> Self::Bytes;
+    fn join(self, low: &[u8; 32], high: &[u8; 32]) -> Self::Bytes;
+    /// The low nibble of every byte, and then the high nibble of every byte.
+    fn nibbles(self, bytes: &[u8; 32]) -> Self::Bytes;
+    /// The same four bytes in every lane.
+    fn repeat(self, quad: i32) -> Self::Bytes;
+    fn zeros(self) -> Self::Ints;
+    /// Adds to each lane the products of its four bytes. No byte of `x` may be -128: the sum of two products then
+    /// fits 16 bits.
+    fn dot(self, sums: Self::Ints, w: Self::Bytes, x: Self::Bytes) -> Self::Ints;
+    fn to_floats(self, a: Self::Ints) -> Self::Floats;
+
+    /// [`Simd::dot`] where no byte of `w` is negative, which is what x86 has instructions for.
+    #[inline(always)]
+    fn dot_unsigned(self, sums: Self::Ints, w: Self::Bytes, x: Self::Bytes) -> Self::Ints {
+        self.dot(sums, w, x)
     }
-
-    /// The dot product of `weights` with each row of `tokens`.
-    pub fn dots(&self, weights: &[f32], tokens: &[f32], out: &mut [f32]) {
-        // SAFETY: as above.
-        unsafe { (self.dots)(weights, tokens, out) }
-    }
-
-    /// Advances a head's state by one token and reads its output.
-    pub fn delta_rule(&self, token: &DeltaToken, state: &mut [f32], out: &mut [f32]) {
-        // SAFETY: as above.
-        unsafe { (self.delta_rule)(token, state, out) }
-    }
 }
 
-/// The [`Kernels`] of a vector type, compiled under the given attributes.
-macro_rules! kernels {
-    ($vector:ty $(, #[$features:meta])?) => {{
-        use $crate::cpu::{simd::{DeltaToken, Kernels, loops}, unpack::Codes};
-        $(#[$features])?
-        unsafe fn expand(codes: &Codes, out: &mut [f32]) {
-            // SAFETY: the caller checked the features, here and below.
-            unsafe { loops::expand::<$vector>(codes, out) }
+/// Defines inlined methods whose bodies call intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsics {
+    ($(fn $name:ident $parameters:tt -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        #[allow(unused_unsafe, reason = "some bodies only rearrange registers")]
+        fn $name $parameters -> $result {
+            // SAFETY: `self` exists only where the processor has the instructions. Every load is unaligned and within
+            // the array that it is given, and every transmutation is between plain numbers.
+            unsafe { $body }
         }
-        $(#[$features])?
-        unsafe fn dots(weights: &[f32], tokens: &[f32], out: &mut [f32]) {
-            // SAFETY: see above.
-            unsafe { loops::dots::<$vector>(weights, tokens, out) }
-        }
-        $(#[$features])?
-        unsafe fn delta_rule(token: &DeltaToken, state: &mut [f32], out: &mut [f32]) {
-            // SAFETY: see above.
-            unsafe { loops::delta_rule::<$vector>(token, state, out) }
-        }
-        Kernels { expand, dots, delta_rule }
-    }};
+    )*};
 }
-use kernels;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use intrinsics;
