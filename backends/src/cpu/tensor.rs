@@ -26,6 +26,12 @@ impl<'a> Tensor<'a> {
         &self.bytes[self.layout.row(row)]
     }
 
+    /// Consecutive rows of one matrix, without the divisions that finding each would take.
+    pub fn rows(&self, rows: Range<usize>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let (first, stride, bytes) = (self.layout.row(rows.start), self.layout.strides[1], self.bytes);
+        (0..rows.len()).map(move |row| &bytes[first.start + row * stride..first.end + row * stride])
+    }
+
     /// A row of an f32 tensor.
     pub fn floats(&self, row: usize) -> &'a [f32] {
         cast_slice(self.row(row))

@@ -2,10 +2,12 @@
 
 use half::f16;
 
+#[inline(always)]
 pub(super) fn half(bytes: &[u8]) -> f32 {
     f16::from_le_bytes([bytes[0], bytes[1]]).to_f32()
 }
 
+#[inline(always)]
 pub(super) fn words(bytes: &[u8]) -> impl Iterator<Item = u16> {
     bytes.as_chunks().0.iter().map(|pair| u16::from_le_bytes(*pair))
 }
@@ -16,11 +18,13 @@ pub(super) fn word32(bytes: &[u8]) -> u32 {
 }
 
 /// The fields of `width` bits in each byte, lowest first.
+#[inline(always)]
 pub(super) fn fields(bytes: &[u8], width: usize) -> impl Iterator<Item = u8> {
     bytes.iter().flat_map(move |byte| (0..8).step_by(width).map(move |shift| (byte >> shift) & ((1 << width) - 1)))
 }
 
 /// Adds `weight` times each field to the codes: the lowest field of every byte, then the next, and so on.
+#[inline(always)]
 pub(super) fn add_planes(codes: &mut [i8], bytes: &[u8], width: usize, weight: i8) {
     for (plane, codes) in codes.chunks_exact_mut(bytes.len()).enumerate() {
         for (code, byte) in codes.iter_mut().zip(bytes) {
@@ -30,12 +34,14 @@ pub(super) fn add_planes(codes: &mut [i8], bytes: &[u8], width: usize, weight: i
 }
 
 /// [`add_planes`] for each run of `run` bytes in turn.
+#[inline(always)]
 pub(super) fn add_runs(codes: &mut [i8], bytes: &[u8], run: usize, width: usize, weight: i8) {
     for (codes, bytes) in codes.chunks_exact_mut(run * 8 / width).zip(bytes.chunks_exact(run)) {
         add_planes(codes, bytes, width, weight);
     }
 }
 
+#[inline(always)]
 pub(super) fn add_fields(codes: &mut [i8], bytes: &[u8], width: usize, weight: i8) {
     codes.iter_mut().zip(fields(bytes, width)).for_each(|(code, field)| *code += weight * field as i8);
 }

@@ -7,11 +7,13 @@ use super::bits::{add_fields, add_planes, add_runs, fields, word32, words};
 /// Twice the E2M1 values, which makes them integers.
 const FP4: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
+#[inline(always)]
 fn look_up(codes: &mut [i8], table: &[i8]) {
     codes.iter_mut().for_each(|code| *code = table[*code as usize]);
 }
 
 /// Copies codebook entries that are `width` long.
+#[inline(always)]
 fn gather(codes: &mut [i8], book: &[i8], width: usize, indices: impl Iterator<Item = usize>) {
     for (codes, index) in codes.chunks_exact_mut(width).zip(indices) {
         codes.copy_from_slice(&book[index * width..][..width]);
@@ -19,6 +21,7 @@ fn gather(codes: &mut [i8], book: &[i8], width: usize, indices: impl Iterator<It
 }
 
 /// Negates the codes whose bits are set, eight for each byte.
+#[inline(always)]
 fn negate(codes: &mut [i8], signs: impl Iterator<Item = u8>) {
     for (codes, signs) in codes.chunks_exact_mut(8).zip(signs) {
         codes.iter_mut().enumerate().for_each(|(bit, code)| *code *= 1 - 2 * ((signs >> bit) & 1) as i8);
@@ -37,6 +40,7 @@ fn indices(low: &[u8], high: impl Iterator<Item = u8>) -> impl Iterator<Item = u
 }
 
 /// What a field of zeros stands for.
+#[inline(always)]
 fn lowest_code(dtype: DType) -> i8 {
     match dtype {
         DType::Q1_0 | DType::Q2_0 | DType::TQ1_0 | DType::TQ2_0 => -1,
@@ -49,6 +53,7 @@ fn lowest_code(dtype: DType) -> i8 {
 }
 
 /// Unpacks the block `b`.
+#[inline(always)]
 pub(super) fn unpack(dtype: DType, b: &[u8], codes: &mut [i8]) {
     codes.fill(lowest_code(dtype));
     let sign_words = |word: u32| [0, 7, 14, 21].map(|shift| eight_signs(word >> shift));

@@ -31,12 +31,28 @@ impl Codes {
             let zeros = vec![0.0; padded / RUN];
             *self = Codes { codes: vec![0; padded], scales: zeros.clone(), offsets: zeros, shape };
         }
-        let runs = dtype.block_len() / RUN;
-        let parts = self.scales.chunks_exact_mut(runs).zip(self.offsets.chunks_exact_mut(runs));
-        let blocks = row.chunks_exact(dtype.block_bytes()).zip(self.codes.chunks_exact_mut(dtype.block_len()));
-        for ((bytes, codes), (scales, offsets)) in blocks.zip(parts) {
-            codes::unpack(dtype, bytes, codes);
-            scales::unpack(dtype, bytes, scales, offsets);
+        // With the type as a constant every size is one, and the compiler unrolls and vectorizes the unpacking.
+        macro_rules! specialize {
+            ($($name:ident)*) => {
+                match dtype {
+                    $(DType::$name => self.unpack_as(DType::$name, row),)*
+                    other => unreachable!("{other} has no codes that we know"),
+                }
+            };
+        }
+        specialize!(
+            Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_NL
+            IQ4_XS TQ1_0 TQ2_0 MXFP4 NVFP4 Q1_0 Q2_0
+        )
+    }
+
+    #[inline(always)]
+    fn unpack_as(&mut self, dtype: DType, row: &[u8]) {
+        let (len, size, runs) = (dtype.block_len(), dtype.block_bytes(), dtype.block_len() / RUN);
+        for block in 0..row.len() / size {
+            let (bytes, first) = (&row[block * size..][..size], block * runs);
+            codes::unpack(dtype, bytes, &mut self.codes[block * len..][..len]);
+            scales::unpack(dtype, bytes, &mut self.scales[first..][..runs], &mut self.offsets[first..][..runs]);
         }
     }
 

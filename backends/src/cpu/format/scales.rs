@@ -6,6 +6,7 @@ use half::f16;
 use super::bits::{add_fields, add_planes, fields, half, word32, words};
 
 /// Spreads `factor` times each value over an equal share of the runs.
+#[inline(always)]
 fn spread<const N: usize>(runs: &mut [f32], factor: f32, values: impl IntoIterator<Item = impl Into<f32>>) {
     let share = runs.len() / N;
     runs.chunks_exact_mut(share).zip(values).for_each(|(runs, value)| runs.fill(factor * value.into()));
@@ -26,6 +27,7 @@ pub fn k_scales(packed: &[u8; 12]) -> [u8; 16] {
 }
 
 /// Unpacks the block `b`. Offsets are left alone if the type has none.
+#[inline(always)]
 pub(super) fn unpack(dtype: DType, b: &[u8], scales: &mut [f32], offsets: &mut [f32]) {
     let last_half = half(&b[b.len() - 2..]);
     let top_nibbles = |first: usize, step: usize| b[first..].iter().step_by(step).map(|byte| odd(byte >> 4));

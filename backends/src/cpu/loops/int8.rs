@@ -1,13 +1,15 @@
 //! Products of quantized weights and 8-bit activations. Codes are multiplied as integers, and each run's sum is
 //! scaled in f32.
 
-use bytemuck::{cast, cast_ref};
+use bytemuck::cast;
 
 use super::{Codes, LANES, Lanes, Simd, q8};
 use crate::cpu::format::{RUN, k_scales};
 
 /// Rows of weights in a tile.
 const ROWS: usize = 4;
+/// How many bytes ahead weights are fetched on the vector path. The processor's own prefetcher stops at each page.
+const AHEAD: usize = 2048;
 
 #[inline(always)]
 pub(super) fn expand<S: Simd>(s: S, row: &Codes, out: &mut [f32]) {
@@ -66,6 +68,7 @@ pub(super) fn dot_q8_0<S: Simd>(s: S, row: &[u8], token: &[q8::Span]) -> f32 {
     let (pairs, odd) = row.as_chunks().0.as_chunks();
     let mut sums = s.splat(0.0);
     for ([low, high], x) in pairs.iter().zip(token) {
+        s.prefetch(low, AHEAD);
         sums = add_q8_0(s, sums, [low, high], x);
     }
     if let [last] = odd {
@@ -79,13 +82,15 @@ pub(super) fn dot_q8_0<S: Simd>(s: S, row: &[u8], token: &[q8::Span]) -> f32 {
 pub(super) fn dot_q4_k<S: Simd>(s: S, row: &[u8], token: &[q8::Span]) -> f32 {
     let (mut sums, mut minima) = (s.splat(0.0), s.splat(0.0));
     for (block, x) in row.as_chunks::<144>().0.iter().zip(token.as_chunks::<4>().0) {
-        let [header, codes @ ..] = cast_ref::<_, [[u8; 16]; 9]>(block);
+        s.prefetch(block, AHEAD);
+        s.prefetch(block, AHEAD + 64);
+        let (header, codes) = block.split_first_chunk::<16>().expect("a block is longer than its header");
         let [d_0, d_1, min_0, min_1, packed @ ..] = header;
         let units = [u16::from_le_bytes([*d_0, *d_1]), u16::from_le_bytes([*min_0, *min_1])];
         let units = s.halves(s.splat_half(units[0]), s.splat_half(units[1]));
         // The scales of eight sub-blocks, and then their minima.
         let factors = s.lanes(s.mul(s.widen(&cast(k_scales(packed))), units));
-        for (pair, (codes, x)) in cast_ref::<_, [[u8; 32]; 4]>(codes).iter().zip(x).enumerate() {
+        for (pair, (codes, x)) in codes.as_chunks().0.iter().zip(x).enumerate() {
             let dots = s.dot_unsigned(s.zeros(), s.nibbles(codes), s.load_bytes(&x.codes[0]));
             let scales = s.halves(s.splat(factors[2 * pair]), s.splat(factors[2 * pair + 1]));
             let offsets = s.halves(s.splat(factors[2 * pair + 8]), s.splat(factors[2 * pair + 9]));

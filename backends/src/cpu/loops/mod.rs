@@ -6,6 +6,8 @@ mod floats;
 mod gemm;
 mod int8;
 mod scans;
+#[cfg(test)]
+mod tests;
 
 pub(super) use gemm::Strided;
 pub(super) use scans::{DeltaToken, MambaToken};

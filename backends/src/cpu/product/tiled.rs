@@ -33,7 +33,7 @@ pub(super) fn quantized(batch: &Batch, tasks: Vec<Task>) {
     let panels: Vec<_> = batch.tokens.par_chunks(Q8_PANEL).map(pack).collect();
     tasks.into_par_iter().for_each_init(Vec::new, |rows, mut task| {
         rows.resize_with(task.rows().len(), Codes::default);
-        rows.iter_mut().zip(task.rows()).for_each(|(codes, row)| codes.unpack(w.layout.dtype, w.row(row)));
+        rows.iter_mut().zip(w.rows(task.rows())).for_each(|(codes, row)| codes.unpack(w.layout.dtype, row));
         for (panel, out) in panels.iter().zip(task.out.chunks_mut(Q8_PANEL)) {
             let mut sums = Matrix::new(rows.len(), out.len());
             kernels.tiles(rows, panel, &mut sums.vectors, sums.width);

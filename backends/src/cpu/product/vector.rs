@@ -19,8 +19,8 @@ pub(super) fn quantized(batch: &Batch, tasks: Vec<Task>) {
     };
     let tokens: Vec<_> = batch.tokens.iter().map(pack).collect();
     tasks.into_par_iter().for_each_init(Codes::default, |codes, mut task| {
-        for (index, row) in task.rows().enumerate() {
-            let (row, pairs) = (w.row(row), task.out.iter_mut().zip(&tokens));
+        for (index, row) in w.rows(task.rows()).enumerate() {
+            let pairs = task.out.iter_mut().zip(&tokens);
             match w.layout.dtype {
                 DType::Q8_0 => pairs.for_each(|(out, token)| out[index] = kernels.dot_q8_0(row, token)),
                 DType::Q4_K => pairs.for_each(|(out, token)| out[index] = kernels.dot_q4_k(row, token)),

@@ -69,6 +69,9 @@ impl Simd for Avx2 {
             _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
         }
 
+        fn prefetch(self, bytes: &[u8], distance: usize) {
+            _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(distance).cast())
+        }
         fn load_bytes(self, codes: &[i8; 64]) -> Ints { transmute::<[i8; 64], Ints>(*codes) }
         fn join(self, low: &[u8; 32], high: &[u8; 32]) -> Ints {
             [_mm256_loadu_si256(low.as_ptr().cast()), _mm256_loadu_si256(high.as_ptr().cast())]

@@ -60,6 +60,9 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         }
         fn sum(self, a: __m512) -> f32 { _mm512_reduce_add_ps(a) }
 
+        fn prefetch(self, bytes: &[u8], distance: usize) {
+            _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(distance).cast())
+        }
         fn load_bytes(self, codes: &[i8; 64]) -> __m512i { _mm512_loadu_si512(codes.as_ptr().cast()) }
         fn join(self, low: &[u8; 32], high: &[u8; 32]) -> __m512i {
             let low = _mm512_castsi256_si512(_mm256_loadu_si256(low.as_ptr().cast()));

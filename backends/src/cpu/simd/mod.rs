@@ -68,6 +68,10 @@ pub(super) trait Simd: Copy + Sync + 'static {
     fn dot(self, sums: Self::Ints, w: Self::Bytes, x: Self::Bytes) -> Self::Ints;
     fn to_floats(self, a: Self::Ints) -> Self::Floats;
 
+    /// Asks for the cache line that lies `distance` bytes past the start of `bytes`, which need not exist.
+    #[inline(always)]
+    fn prefetch(self, _bytes: &[u8], _distance: usize) {}
+
     /// [`Simd::dot`] where no byte of `w` is negative, which is what x86 has instructions for.
     #[inline(always)]
     fn dot_unsigned(self, sums: Self::Ints, w: Self::Bytes, x: Self::Bytes) -> Self::Ints {
@@ -78,12 +82,12 @@ pub(super) trait Simd: Copy + Sync + 'static {
 /// Defines inlined methods whose bodies call intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
-    ($(fn $name:ident $parameters:tt -> $result:ty $body:block)*) => {$(
+    ($(fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)*) => {$(
         #[inline(always)]
         #[allow(unused_unsafe, reason = "some bodies only rearrange registers")]
-        fn $name $parameters -> $result {
+        fn $name $parameters $(-> $result)? {
             // SAFETY: `self` exists only where the processor has the instructions. Every load is unaligned and within
-            // the array that it is given, and every transmutation is between plain numbers.
+            // the array that it is given, a prefetch cannot fault, and every transmutation is between plain numbers.
             unsafe { $body }
         }
     )*};
