@@ -41,7 +41,22 @@ pub(super) fn add_runs(codes: &mut [i8], bytes: &[u8], run: usize, width: usize,
     }
 }
 
+/// Adds `weight` times each field to the codes, in the order of [`fields`].
 #[inline(always)]
 pub(super) fn add_fields(codes: &mut [i8], bytes: &[u8], width: usize, weight: i8) {
-    codes.iter_mut().zip(fields(bytes, width)).for_each(|(code, field)| *code += weight * field as i8);
+    for (codes, &byte) in codes.chunks_exact_mut(8 / width).zip(bytes) {
+        for (index, code) in codes.iter_mut().enumerate() {
+            let field = if width == 1 { bits(byte)[index] } else { (byte >> (index * width)) & ((1 << width) - 1) };
+            *code += weight * field as i8;
+        }
+    }
+}
+
+/// Each bit in a byte of its own, lowest first.
+#[inline(always)]
+pub(super) fn bits(byte: u8) -> [u8; 8] {
+    const ONES: u64 = u64::MAX / 255;
+    // Copy `i` of the byte keeps only bit `i`, and adding 127 carries that to the top.
+    let kept = (u64::from(byte) * ONES) & 0x8040_2010_0804_0201;
+    (((kept + 127 * ONES) >> 7) & ONES).to_le_bytes()
 }

@@ -2,14 +2,15 @@
 
 use conform_ops::{DType, codebook};
 
-use super::bits::{add_fields, add_planes, add_runs, fields, word32, words};
+use super::bits::{add_fields, add_planes, add_runs, bits, fields, word32, words};
 
 /// Twice the E2M1 values, which makes them integers.
 const FP4: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
 #[inline(always)]
 fn look_up(codes: &mut [i8], table: &[i8]) {
-    codes.iter_mut().for_each(|code| *code = table[*code as usize]);
+    let table = &table[..16];
+    codes.iter_mut().for_each(|code| *code = table[*code as usize & 15]);
 }
 
 /// Copies codebook entries that are `width` long.
@@ -24,7 +25,7 @@ fn gather(codes: &mut [i8], book: &[i8], width: usize, indices: impl Iterator<It
 #[inline(always)]
 fn negate(codes: &mut [i8], signs: impl Iterator<Item = u8>) {
     for (codes, signs) in codes.chunks_exact_mut(8).zip(signs) {
-        codes.iter_mut().enumerate().for_each(|(bit, code)| *code *= 1 - 2 * ((signs >> bit) & 1) as i8);
+        codes.iter_mut().zip(bits(signs)).for_each(|(code, bit)| *code = (*code ^ -(bit as i8)) + bit as i8);
     }
 }
 

@@ -12,6 +12,7 @@ pub(super) use scales::k_scales;
 
 /// Weights under one scale.
 pub(super) const RUN: usize = 16;
+const LONGEST_BLOCK: usize = 256;
 
 /// A row of weights, each `scales[i / RUN] * codes[i] + offsets[i / RUN]`, padded with zeros to whole vectors.
 #[derive(Default)]
@@ -51,7 +52,10 @@ impl Codes {
         let (len, size, runs) = (dtype.block_len(), dtype.block_bytes(), dtype.block_len() / RUN);
         for block in 0..row.len() / size {
             let (bytes, first) = (&row[block * size..][..size], block * runs);
-            codes::unpack(dtype, bytes, &mut self.codes[block * len..][..len]);
+            // Built on the stack, where the compiler can tell that they do not overlap the block's bytes.
+            let codes = &mut [0; LONGEST_BLOCK][..len];
+            codes::unpack(dtype, bytes, codes);
+            self.codes[block * len..][..len].copy_from_slice(codes);
             scales::unpack(dtype, bytes, &mut self.scales[first..][..runs], &mut self.offsets[first..][..runs]);
         }
     }
