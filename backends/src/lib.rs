@@ -14,7 +14,7 @@ mod opencl;
 mod target;
 mod vulkan;
 
-use conform_ops::{DType, Op, Problem};
+use conform_ops::{Case, DType, Problem};
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
 pub use ggml::Codec;
 use serde::{Deserialize, Serialize};
@@ -57,31 +57,8 @@ pub enum Refusal {
     Failed(String),
 }
 
-/// The ops that our own kernels have.
-#[derive(Debug, Clone, Copy)]
-enum Kernel {
-    MulMat,
-    Gdn,
-}
-
-impl Kernel {
-    fn of(problem: &Problem) -> Result<Kernel, Refusal> {
-        let case = &problem.case;
-        let lack = |what: &str| Err(Refusal::Unsupported(format!("our kernels have no {what}")));
-        match case.op() {
-            _ if case.types().into_iter().any(DType::is_foreign) => lack("decoder for a library's own types"),
-            Op::MulMat if problem.inputs.len() > 2 => lack("fused products"),
-            Op::MulMat => Ok(Kernel::MulMat),
-            Op::Gdn if conform_ops::gdn::Params::of(case).snapshots > 1 => lack("snapshots"),
-            Op::Gdn if conform_ops::gdn::parts(case).len() > 1 => lack("scan in parts"),
-            Op::Gdn => Ok(Kernel::Gdn),
-            op => lack(op.name()),
-        }
-    }
-}
-
-fn refuse_foreign_types(problem: &Problem) -> Result<(), Refusal> {
-    match problem.case.types().into_iter().any(DType::is_foreign) {
+fn refuse_foreign_types(case: &Case) -> Result<(), Refusal> {
+    match case.types().into_iter().any(DType::is_foreign) {
         true => Err(Refusal::Unsupported("our kernels have no decoder for a library's own types".to_owned())),
         false => Ok(()),
     }

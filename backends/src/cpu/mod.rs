@@ -17,25 +17,20 @@ use loops::Kernels;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tensor::Tensor;
 
-use crate::{Backend, Discovery, GUARD_BYTES, Launch, Part, Refusal, Target, target::Address};
+use crate::{Backend, Discovery, GUARD_BYTES, Hardware, Launch, Part, Refusal, Target, target::Address};
 
 pub(crate) fn discover() -> Discovery {
+    let wanted = sysinfo::RefreshKind::nothing().with_cpu(Default::default());
+    let system = sysinfo::System::new_with_specifics(wanted.with_memory(sysinfo::MemoryRefreshKind::everything()));
+    let brand = system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|brand| !brand.is_empty());
+    let (name, driver) = (brand.unwrap_or(std::env::consts::ARCH), concat!("conform ", env!("CARGO_PKG_VERSION")));
+    let hardware = Hardware { memory_bytes: Some(system.total_memory()), ..Hardware::default() };
     let target = |level: Level| Target {
-        device: level.name().to_owned(),
-        description: processor_name(),
-        driver: format!("conform {}", env!("CARGO_PKG_VERSION")),
-        hardware: Default::default(),
-        is_variant: false,
-        address: Address::Cpu(level),
+        hardware,
+        ..Target::new(level.name().to_owned(), name.to_owned(), driver.to_owned(), Address::Cpu(level))
     };
     let targets = Level::ALL.into_iter().filter(|level| level.kernels().is_some()).map(target).collect();
     Discovery { targets, warnings: Vec::new() }
-}
-
-fn processor_name() -> String {
-    let system = sysinfo::System::new_with_specifics(sysinfo::RefreshKind::nothing().with_cpu(Default::default()));
-    let brand = system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|brand| !brand.is_empty());
-    brand.unwrap_or(std::env::consts::ARCH).to_owned()
 }
 
 pub(crate) struct Cpu {

@@ -19,7 +19,7 @@ mod ssm_conv;
 mod ssm_scan;
 
 use bytemuck::cast_slice_mut as typed;
-use conform_ops::{Case, DType, Op, Problem};
+use conform_ops::{Case, Op, Problem};
 use rayon::prelude::*;
 
 use super::{Kernels, Tensor};
@@ -30,9 +30,7 @@ const TASK_VALUES: usize = 4096;
 
 /// Declines what [`run`] cannot compute.
 pub(super) fn check(case: &Case) -> Result<(), Refusal> {
-    if case.types().into_iter().any(DType::is_foreign) {
-        return Err(Refusal::Unsupported("our kernels have no decoder for a library's own types".to_owned()));
-    }
+    crate::refuse_foreign_types(case)?;
     if case.op() == Op::Copy { copy::check(case) } else { Ok(()) }
 }
 

@@ -30,7 +30,7 @@ use super::{
 use crate::Refusal;
 
 pub(super) fn plan(problem: &Problem, arithmetic: Arithmetic) -> Result<Plan<'_>, Refusal> {
-    crate::refuse_foreign_types(problem)?;
+    crate::refuse_foreign_types(&problem.case)?;
     if let Some(reason) = declined(problem, arithmetic) {
         return Err(Refusal::Unsupported(reason.to_owned()));
     }
