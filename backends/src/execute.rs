@@ -37,8 +37,8 @@ impl Part {
 /// Memory that a kernel should have left alone.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Damage {
-    /// The name of the tensor.
-    pub tensor: String,
+    /// The name of the tensor, or `None` for a witness.
+    pub tensor: Option<String>,
     /// [`Part::Tensor`] if an input itself changed.
     pub part: Part,
     /// From the first changed byte of that part to the last.
@@ -48,6 +48,9 @@ pub struct Damage {
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Damage { tensor, bytes: Range { start, end }, .. } = self;
+        let Some(tensor) = tensor else {
+            return write!(f, "a tensor that has no part in the op changed between bytes {start} and {}", end - 1);
+        };
         match self.part {
             Part::Before => {
                 let (near, far) = (GUARD_BYTES - end + 1, GUARD_BYTES - start);
@@ -94,7 +97,9 @@ pub fn execute(backend: &mut dyn Backend, problem: &Problem) -> Result<Answer, R
     let mut outputs = vec![ByteBuf::new(); poisons.len()];
     for round in 0..problem.rounds() {
         for (slot, input) in problem.inputs.iter().enumerate().filter(|(_, input)| input.changes_in(round)) {
-            launch.write(slot, Part::Tensor, input.bytes(round))?;
+            if !launch.holds(slot) {
+                launch.write(slot, Part::Tensor, input.bytes(round))?;
+            }
         }
         for (index, poison) in poisons.iter().enumerate() {
             launch.write(first_output + index, Part::Tensor, poison)?;
@@ -112,13 +117,13 @@ pub fn execute(backend: &mut dyn Backend, problem: &Problem) -> Result<Answer, R
         let input = problem.inputs.get(slot).map(|input| (Part::Tensor, input.bytes(problem.rounds() - 1)));
         for (part, expected) in [(Part::Before, &guard[..]), (Part::After, &guard)].into_iter().chain(input) {
             let changed = launch.read(slot, part)?.and_then(|found| difference(&found, expected));
-            damage.extend(changed.map(|bytes| Damage { tensor: name.clone(), part, bytes }));
+            damage.extend(changed.map(|bytes| Damage { tensor: Some(name.clone()), part, bytes }));
         }
     }
     Ok(Answer { outputs, damage })
 }
 
-fn difference(found: &[u8], expected: &[u8]) -> Option<Range<usize>> {
+pub(crate) fn difference(found: &[u8], expected: &[u8]) -> Option<Range<usize>> {
     if found == expected {
         return None;
     }

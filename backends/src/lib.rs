@@ -13,12 +13,15 @@ mod gpu;
 mod opencl;
 mod target;
 mod vulkan;
+mod witness;
 
 use conform_ops::{Case, DType, Problem};
+pub use cpu::Planted;
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
 pub use ggml::Codec;
 use serde::{Deserialize, Serialize};
 pub use target::{Discovery, Family, Features, Hardware, Target};
+pub use witness::Witnessed;
 
 /// One device, opened.
 pub trait Backend {
@@ -28,6 +31,16 @@ pub trait Backend {
     /// Describes the problem to the library, and runs no kernel. If the process dies here, the library has the op in
     /// a form that we do not know, and its kernels are not to blame.
     fn rehearse(&mut self, _problem: &Problem) {}
+
+    /// Puts bytes into device memory of their own, where they stay for as long as the backend is open.
+    fn place_witness(&mut self, _bytes: &[u8]) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported("this backend keeps no witnesses".to_owned()))
+    }
+
+    /// Reads back one of those, counted in the order in which they were placed.
+    fn read_witness(&mut self, _index: usize) -> Result<Vec<u8>, Refusal> {
+        Err(Refusal::Unsupported("this backend keeps no witnesses".to_owned()))
+    }
 }
 
 /// A problem whose tensors have their places on a device. Slots count the inputs and then the outputs; each has a
@@ -35,6 +48,11 @@ pub trait Backend {
 pub trait Launch {
     /// Fills one part of a slot, whole.
     fn write(&mut self, slot: usize, part: Part, bytes: &[u8]) -> Result<(), Refusal>;
+
+    /// Whether an input is weights that an earlier problem left in place. They are not written again.
+    fn holds(&self, _slot: usize) -> bool {
+        false
+    }
 
     /// Runs the op and waits for it.
     fn compute(&mut self) -> Result<(), Refusal>;

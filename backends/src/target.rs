@@ -116,6 +116,7 @@ pub struct Features {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Address {
     Cpu(cpu::Level),
+    Planted(usize),
     Vulkan(Choice),
     OpenCl(Choice),
     Cuda(Choice),
@@ -130,7 +131,7 @@ impl Target {
     /// Whose kernels these are.
     pub fn family(&self) -> Family {
         match self.address {
-            Address::Cpu(_) => Family::Cpu,
+            Address::Cpu(_) | Address::Planted(_) => Family::Cpu,
             Address::Vulkan(_) => Family::Vulkan,
             Address::OpenCl(_) => Family::OpenCl,
             Address::Cuda(_) => Family::Cuda,
@@ -155,9 +156,10 @@ impl Target {
     pub fn open(&self) -> Result<Box<dyn Backend>, String> {
         Ok(match &self.address {
             Address::Cpu(level) => Box::new(cpu::Cpu::open(*level)?),
-            &Address::Vulkan(choice) => Box::new(Gpu { device: vulkan::Vulkan::open(choice.index)?, choice }),
-            &Address::OpenCl(choice) => Box::new(Gpu { device: opencl::OpenCl::open(choice.index)?, choice }),
-            &Address::Cuda(choice) => Box::new(Gpu { device: cuda::Cuda::open(choice)?, choice }),
+            Address::Planted(index) => Box::new(cpu::Changed::open(*index)?),
+            &Address::Vulkan(choice) => Box::new(Gpu::new(vulkan::Vulkan::open(choice.index)?, choice)),
+            &Address::OpenCl(choice) => Box::new(Gpu::new(opencl::OpenCl::open(choice.index)?, choice)),
+            &Address::Cuda(choice) => Box::new(Gpu::new(cuda::Cuda::open(choice)?, choice)),
             Address::Ggml(address) => Box::new(ggml::Ggml::open(address)?),
         })
     }

@@ -3,12 +3,17 @@
 //! Data flows one way: case, inputs, a backend's answer and the reference's, verdict, finding, report. Backends run
 //! only in worker processes; inputs are made and answers are judged here, where no kernel can reach them.
 
+mod axis;
 mod cli;
 mod command;
 mod exit;
+mod explain;
 mod output;
 mod plan;
+mod probe;
 mod run;
+mod selftest;
+mod sweep;
 mod system;
 mod targets;
 mod worker;
@@ -26,6 +31,8 @@ pub fn main() -> ExitCode {
         Command::Devices(arguments) => command::devices(&arguments),
         Command::List(arguments) => command::list(&arguments),
         Command::Run(arguments) => command::run(&arguments),
+        Command::Sweep(arguments) => command::sweep(&arguments),
+        Command::Selftest(arguments) => command::selftest(&arguments),
         Command::Worker => worker::serve(),
     };
     // A bug of ours says nothing about the kernels, and `git bisect run` must not take it for a finding.

@@ -50,22 +50,25 @@ impl From<Mistake> for Error {
     }
 }
 
+/// Reads an id from the command line.
+pub(crate) fn case(id: &str, foreign: &[DType]) -> Result<Case, Mistake> {
+    let context = || format!("case {}", id.chars().take(200).collect::<String>().escape_debug());
+    Case::parse(id, foreign).map_err(|error| Mistake { context: context(), error })
+}
+
 impl Plan {
     /// The named cases and those of the suite, less what the filters leave out. `foreign` has a library's own types.
     pub fn new(ids: &[String], filters: &Filters, foreign: &[DType]) -> Result<Plan, Mistake> {
-        let case = |id: &String| {
-            let context = || format!("case {}", id.chars().take(200).collect::<String>().escape_debug());
-            Case::parse(id, foreign).map_err(|error| Mistake { context: context(), error })
-        };
         let dtype = |name: &String| {
             DType::parse(name.trim(), foreign)
                 .map_err(|error| Mistake { context: "--type".to_owned(), error: error.into() })
         };
-        let named = ids.iter().map(case).collect::<Result<Vec<_>, _>>()?;
+        let named = ids.iter().map(|id| case(id, foreign)).collect::<Result<Vec<_>, _>>()?;
         let types = filters.types.iter().map(dtype).collect::<Result<Vec<_>, _>>()?;
 
         let suite = filters.suite.or(named.is_empty().then_some(Suite::Standard));
-        let listed = Op::all().flat_map(|op| suite.map(|suite| suite.cases_with(op, foreign)).unwrap_or_default());
+        let ops = Op::all().filter(|op| filters.ops.is_empty() || filters.ops.contains(op));
+        let listed = ops.flat_map(|op| suite.map(|suite| suite.cases_with(op, foreign)).unwrap_or_default());
         let mut seen = HashSet::new();
         let wanted = |case: &Case| {
             (filters.ops.is_empty() || filters.ops.contains(&case.op()))

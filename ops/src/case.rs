@@ -7,7 +7,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CaseError, Cost, DType, Key, Op, Problem, UnknownName, Value, data::Rng};
+use crate::{CaseError, Cost, DType, Key, Op, Problem, Value, data::Rng};
 
 /// Inputs and outputs of one case may not exceed this many bytes. Beyond it no runner could hold them.
 const MAX_BYTES: f64 = (1u64 << 40) as f64;
@@ -45,9 +45,22 @@ impl Case {
         if types.is_empty() { vec![DType::F32] } else { types }
     }
 
-    /// Whether every key that an id may omit has its default.
+    /// The keys that an id may omit, and that do not have their defaults.
+    pub fn options(&self) -> impl Iterator<Item = &'static Key> {
+        self.values().filter(|(key, value)| !key.is_always_printed() && **value != key.default()).map(|(key, _)| key)
+    }
+
+    /// Whether it has no options.
     pub fn is_plain(&self) -> bool {
-        self.values().all(|(key, value)| key.is_always_printed() || *value == key.default())
+        self.options().next().is_none()
+    }
+
+    /// The same case with another value for one key, if that is well formed.
+    pub fn with(&self, key: &str, value: &Value) -> Result<Case, CaseError> {
+        let (index, mut changed) = (self.op.key_index(key)?, self.clone());
+        let foreign = if let Value::Type(dtype) = value { std::slice::from_ref(dtype) } else { &[] };
+        changed.values[index] = self.op.keys()[index].parse(&value.to_string(), foreign)?;
+        changed.checked()
     }
 
     /// The thread count that the case asks of a CPU target, if any.
@@ -143,9 +156,7 @@ impl Case {
                 let shown: String = pair.chars().take(64).collect();
                 return Err(CaseError::Malformed(format!("expected key=value, found `{}`", shown.escape_debug())));
             };
-            let name = name.trim();
-            let index = keys.iter().position(|key| key.name().eq_ignore_ascii_case(name));
-            let index = index.ok_or_else(|| UnknownName::new(format!("{op} key"), name, keys.iter().map(Key::name)))?;
+            let index = op.key_index(name.trim())?;
             if given[index].replace(keys[index].parse(text.trim(), foreign)?).is_some() {
                 return Err(CaseError::Malformed(format!("`{}` is given twice", keys[index].name())));
             }

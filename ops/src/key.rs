@@ -1,6 +1,6 @@
 //! The keys of a case id and their values.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
@@ -119,6 +119,11 @@ impl Key {
             Kind::Type { default, .. } => Value::Type(default),
             Kind::Choice(choices) => Value::Choice(choices[0].to_owned()),
         }
+    }
+
+    /// The values that the key accepts, if they are integers.
+    pub fn range(&self) -> Option<RangeInclusive<i64>> {
+        if let Kind::Int { min, max, .. } = self.kind { Some(min..=max) } else { None }
     }
 
     /// The values that the key accepts, for a reader.

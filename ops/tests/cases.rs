@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use conform_ops::{Case, DType, Op, Problem, Suite};
+use conform_ops::{Case, DType, Op, Problem, Suite, Value};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 fn case(id: &str) -> Case {
@@ -54,7 +54,9 @@ fn suites_nest_and_their_ids_are_shell_safe_and_read_back() {
         let standard: HashSet<Case> = Suite::Standard.cases(op).into_iter().collect();
         let smoke = Suite::Smoke.cases(op);
         assert!(!smoke.is_empty() && smoke.iter().all(|case| standard.contains(case)), "{op}");
-        for listed in standard {
+        let large: HashSet<Case> = Suite::Large.cases(op).into_iter().collect();
+        assert!(large.len() > standard.len() && large.is_superset(&standard), "{op}");
+        for listed in large {
             let id = listed.to_string();
             assert!(id.chars().all(|c| c.is_ascii_alphanumeric() || "_/=,.-".contains(c)), "{id}");
             assert_eq!(case(&id), listed);
@@ -66,6 +68,32 @@ fn suites_nest_and_their_ids_are_shell_safe_and_read_back() {
 fn smoke_has_every_weight_type() {
     let types: BTreeSet<DType> = Suite::Smoke.cases(Op::MulMat).iter().flat_map(Case::types).collect();
     assert_eq!(types.len(), 28);
+}
+
+#[test]
+fn standard_reaches_long_prompts_in_every_op_and_ends_on_a_small_case() {
+    for op in Op::all() {
+        let cases = Suite::Standard.cases(op);
+        assert!(cases.iter().any(|case| case.get("n") >= Some(&Value::Int(16384))), "{op}");
+        assert!(cases.last().unwrap().get("n") < Some(&Value::Int(1000)), "{op}");
+    }
+}
+
+#[test]
+fn large_passes_4_gib_in_every_op_but_the_two_that_borrow_their_tensors() {
+    for op in Op::all().filter(|op| !matches!(op, Op::MoeRoute | Op::MoeFfn)) {
+        assert!(Suite::Large.cases(op).iter().any(|case| case.cost().bytes > 2f64.powi(32)), "{op}");
+    }
+}
+
+#[test]
+fn decoding_and_a_prompt_have_the_same_weights() {
+    for op in [Op::MulMat, Op::MulMatId, Op::MoeFfn] {
+        let weights =
+            |case: &Case| case.generate(0).inputs.into_iter().filter(|input| input.is_weight).collect::<Vec<_>>();
+        let turns: Vec<_> = Suite::Standard.cases(op).iter().rev().take(3).map(weights).collect();
+        assert!(!turns[0].is_empty() && turns[0] == turns[1] && turns[1] == turns[2], "{op}");
+    }
 }
 
 fn checksum(problem: &Problem) -> u64 {

@@ -11,7 +11,7 @@ mod precision;
 
 use conform_ops::{Layout, Output, Problem};
 pub use decode::decode;
-pub use judge::{Cause, Check, Element, Judgement, Ruling};
+pub use judge::{Cause, Check, Element, Judgement, Pattern, Ruling};
 pub use precision::Class;
 
 /// The right answer to a problem, with what each precision class may lose of it.
@@ -38,11 +38,16 @@ impl Reference {
     /// # Panics
     /// If an output is missing or of the wrong size.
     pub fn judge(&self, answer: &[impl AsRef<[u8]>]) -> Judgement {
+        self.judge_within(answer, Class::LOOSEST)
+    }
+
+    /// The same under a stricter contract: an answer that needs a class past `loosest` has too low a precision.
+    pub fn judge_within(&self, answer: &[impl AsRef<[u8]>], loosest: Class) -> Judgement {
         let answer: Vec<&[u8]> = answer.iter().map(AsRef::as_ref).collect();
         let sizes = self.outputs.iter().map(|layout| layout.bytes() * self.rounds);
         assert!(sizes.eq(answer.iter().map(|bytes| bytes.len())), "an answer has the size of the problem's outputs");
         let got: Vec<_> = self.outputs.iter().zip(&answer).map(|(layout, bytes)| decode(layout.dtype, bytes)).collect();
-        let mut judgement = self.oracle.judge(&got);
+        let mut judgement = self.oracle.judge(&got, loosest);
         let poisoned = |bytes: &&[u8]| bytes.chunks_exact(4).any(|word| word == Output::POISON.to_le_bytes());
         let Element { got, want, .. } = judgement.worst;
         let is_like_poison = !want.is_nan() && (got.is_nan() || got == f64::from(Output::POISON));

@@ -236,7 +236,7 @@ fn small_and_local_faults_fail() {
     );
 
     let tail = faulty("data=normal", &|at, value| if at % 64 >= 60 { f32::NAN } else { value });
-    assert_eq!(tail.pattern.as_deref(), Some("128 of 2048 values of out are wrong, row 60 to 63 of 64"));
+    assert_eq!(tail.extent.as_deref(), Some("128 of 2048 values of out are wrong, row 60 to 63 of 64"));
     let unwritten = faulty("data=normal", &|at, value| if at == 70 { f32::from_bits(Output::POISON) } else { value });
     assert_eq!((unwritten.ruling, unwritten.worst.index), (Ruling::Fail(Cause::UnwrittenOutput), [6, 1, 0, 0]));
 }

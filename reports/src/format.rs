@@ -60,6 +60,9 @@ pub struct Report {
     pub suite: Option<String>,
     /// With a case's id, this gives its inputs.
     pub seed: u64,
+    /// The loosest precision class that was allowed to pass, if the run asked for more than the contract.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub require: Option<String>,
     /// False if the run was interrupted.
     pub complete: bool,
     /// What a user might expect to have been tested and was not, with the reason.
@@ -68,6 +71,9 @@ pub struct Report {
     pub targets: Vec<Target>,
     /// The results that are wrong, grouped by cause.
     pub findings: Vec<Finding>,
+    /// In a sweep, each place where the verdict or the precision class changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boundaries: Option<Vec<Boundary>>,
     /// Which arithmetic each target turned out to use.
     pub precision: Vec<Precision>,
     /// One for each target and planned case.
@@ -118,6 +124,12 @@ pub struct CaseResult {
     /// In words: why it did not run, how it died, or where the wrong values lie.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// The form of the errors, if it is a familiar one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<Pattern>,
+    /// The earlier cases that provoke it, in order, if the case is right on its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
     /// What a reader should know about how the case was judged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
@@ -165,16 +177,76 @@ pub struct Element {
     pub allowed: f64,
 }
 
-/// The results on one target that share an op, a verdict and a cause.
+/// A familiar form of errors.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pattern {
+    /// In one word, such as `tail`.
+    pub kind: String,
+    /// With its place or its size.
+    pub text: String,
+}
+
+/// Two neighbouring values of a key that give different results.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Boundary {
+    /// The target's name.
+    pub target: String,
+    /// The key's name.
+    pub key: String,
+    /// The lower value.
+    pub last: i64,
+    /// The next that the key can have.
+    pub first: i64,
+    /// The verdict at `last`.
+    pub from: Verdict,
+    /// The verdict at `first`.
+    pub to: Verdict,
+    /// The precision class at `last`.
+    pub from_class: Option<String>,
+    /// The precision class at `first`.
+    pub to_class: Option<String>,
+    /// The cause at `last`.
+    pub from_cause: Option<String>,
+    /// The cause at `first`.
+    pub to_cause: Option<String>,
+    /// The id with `first`.
+    pub case: String,
+}
+
+/// What our own kernels make of a finding's smallest case, on the same device.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Control {
+    /// Our target's name.
+    pub target: String,
+    /// What became of the case there.
+    pub verdict: Verdict,
+}
+
+/// The results on one target that one fault seems to explain. They share a verdict and a cause.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    /// The result of the smallest of those cases.
+    /// The result of the smallest case that was found to fail in the same way.
     #[serde(flatten)]
     pub smallest: CaseResult,
-    /// The ids of all of them, smallest first.
+    /// The ids of the planned cases that did, smallest first.
     pub cases: Vec<String>,
     /// What they share and other cases of the op do not, such as `n >= 9`.
     pub conditions: Vec<String>,
+    /// Where it starts and ends along each key that was searched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub boundaries: Vec<Boundary>,
+    /// What changing the magnitudes showed about its cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub experiments: Vec<String>,
+    /// Present if our own kernels could run on the same device.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<Control>,
+    /// Whether the search for a smaller case, boundaries and a cause was cut short.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_time: bool,
+    /// The folder that holds the smallest case's tensors, if they were saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dump: Option<String>,
     /// A shell command that runs the smallest again.
     pub reproduce: String,
 }

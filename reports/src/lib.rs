@@ -9,4 +9,6 @@ mod number;
 pub mod terminal;
 
 pub use destination::Destination;
-pub use format::{CaseResult, Element, FORMAT, Finding, Measurement, Precision, Report, Target, Verdict};
+pub use format::{
+    Boundary, CaseResult, Control, Element, FORMAT, Finding, Measurement, Pattern, Precision, Report, Target, Verdict,
+};

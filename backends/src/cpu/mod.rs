@@ -7,6 +7,7 @@ mod format;
 mod level;
 mod loops;
 mod op;
+mod planted;
 mod product;
 mod simd;
 mod tensor;
@@ -14,6 +15,8 @@ mod tensor;
 use conform_ops::Problem;
 pub(crate) use level::Level;
 use loops::Kernels;
+pub(crate) use planted::Changed;
+pub use planted::Planted;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tensor::Tensor;
 
@@ -36,17 +39,16 @@ pub(crate) fn discover() -> Discovery {
 pub(crate) struct Cpu {
     kernels: Box<dyn Kernels>,
     pool: Option<ThreadPool>,
+    witnesses: Vec<Vec<u8>>,
 }
 
 impl Cpu {
     pub fn open(level: Level) -> Result<Cpu, String> {
         let kernels = level.kernels().ok_or_else(|| format!("this processor has no {}", level.name()))?;
-        Ok(Cpu { kernels, pool: None })
+        Ok(Cpu { kernels, pool: None, witnesses: Vec::new() })
     }
-}
 
-impl Backend for Cpu {
-    fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
+    fn place<'a>(&'a mut self, problem: &'a Problem) -> Result<Run<'a>, Refusal> {
         op::check(&problem.case)?;
         let threads = crate::threads(problem);
         let pool = match self.pool.take().filter(|pool| pool.current_num_threads() == threads) {
@@ -56,11 +58,27 @@ impl Backend for Cpu {
         };
         let slot = |bytes: usize| Slot { words: vec![0; (bytes + 2 * GUARD_BYTES).div_ceil(4)], bytes };
         let slots = crate::slot_bytes(problem).map(slot).collect();
-        Ok(Box::new(Run { problem, kernels: self.kernels.as_ref(), pool: self.pool.insert(pool), slots }))
+        Ok(Run { problem, kernels: self.kernels.as_ref(), pool: self.pool.insert(pool), slots })
+    }
+}
+
+impl Backend for Cpu {
+    fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
+        Ok(Box::new(self.place(problem)?))
+    }
+
+    fn place_witness(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        self.witnesses.push(bytes.to_vec());
+        Ok(())
+    }
+
+    fn read_witness(&mut self, index: usize) -> Result<Vec<u8>, Refusal> {
+        Ok(self.witnesses[index].clone())
     }
 }
 
 /// A tensor between its guards, in memory that is aligned for floats.
+#[derive(Clone)]
 struct Slot {
     words: Vec<u32>,
     bytes: usize,

@@ -8,7 +8,7 @@ mod cards;
 mod nvrtc;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, hash_map::Entry},
     ffi::{CString, c_void},
     ops::Range,
 };
@@ -126,12 +126,12 @@ impl Device for Cuda {
     }
 
     fn allocate_on(&mut self, peer: usize, bytes: usize) -> Result<Allocation, Refusal> {
-        if !self.peers.contains_key(&peer) {
+        if let Entry::Vacant(entry) = self.peers.entry(peer) {
             let context = context_of(peer).map_err(|DriverError(status)| match status {
                 CUresult::CUDA_ERROR_INVALID_DEVICE => Refusal::Unsupported(format!("there is no CUDA device {peer}")),
                 _ => Refusal::Skipped(format!("CUDA device {peer} cannot be opened: {status:?}")),
             })?;
-            self.peers.insert(peer, context);
+            entry.insert(context);
         }
         allocate_in(self.peers[&peer], bytes)
     }

@@ -33,7 +33,7 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub fn new(build: &'static Build, problem: &Problem) -> Result<Graph, Refusal> {
+    pub fn empty(build: &'static Build) -> Graph {
         let api = &build.api;
         // SAFETY: a null buffer asks ggml to allocate the context.
         let context = unsafe {
@@ -41,7 +41,12 @@ impl Graph {
             (api.init)(InitParams { mem_size, mem_buffer: std::ptr::null_mut(), no_alloc: true })
         };
         let (mappings, roots) = Default::default();
-        let mut graph = Graph { build, context, parents: Vec::new(), inputs: Vec::new(), mappings, roots };
+        Graph { build, context, parents: Vec::new(), inputs: Vec::new(), mappings, roots }
+    }
+
+    /// With the inputs of a problem.
+    pub fn new(build: &'static Build, problem: &Problem) -> Result<Graph, Refusal> {
+        let (api, mut graph) = (&build.api, Graph::empty(build));
         for input in &problem.inputs {
             let layout = &input.layout;
             let parent = graph.tensor(layout.dtype, layout.parent)?;

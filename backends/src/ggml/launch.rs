@@ -1,6 +1,6 @@
 //! Places a graph and runs it: on the target alone, or through ggml's scheduler with the weights in host memory.
 
-use std::ptr::null_mut;
+use std::{ptr::null_mut, rc::Rc};
 
 use conform_ops::Problem;
 
@@ -10,6 +10,7 @@ use super::{
     graph::{Graph, MAX_TENSORS},
     memory::{Memory, Placement},
     op,
+    resident::Resident,
 };
 use crate::{Launch, Part, Refusal};
 
@@ -21,12 +22,21 @@ pub(super) struct Run<'a> {
     allocator: Handle,
     /// Null unless the weights are offloaded.
     scheduler: Handle,
-    memory: Memory,
+    /// Shared with the next problems if they have the same weights.
+    memory: Rc<Memory>,
+    /// The slots of weights that an earlier problem uploaded.
+    borrowed: Vec<usize>,
 }
 
 // In the unsafe blocks below, every tensor and handle belongs to this run, which outlives them.
 impl<'a> Run<'a> {
-    pub fn new(ggml: &'a Ggml, problem: &Problem, graph: Graph, outputs: &[Tensor]) -> Result<Run<'a>, Refusal> {
+    pub fn new(
+        ggml: &'a Ggml,
+        problem: &Problem,
+        graph: Graph,
+        outputs: &[Tensor],
+        resident: Option<&Resident>,
+    ) -> Result<Run<'a>, Refusal> {
         let api = &graph.build.api;
         // SAFETY: see above. Only `ggml_build_forward_expand` marks nodes as wanted.
         let nodes = unsafe {
@@ -34,8 +44,10 @@ impl<'a> Run<'a> {
             graph.roots.borrow().iter().chain(outputs).for_each(|&root| (api.build_forward_expand)(nodes, root));
             nodes
         };
-        let mut run =
-            Run { ggml, api, nodes, allocator: null_mut(), scheduler: null_mut(), memory: Memory::new(graph) };
+        let borrowed =
+            (0..problem.inputs.len()).filter(|&slot| resident.is_some_and(|resident| resident.holds(slot))).collect();
+        let memory = Rc::new(Memory::new(graph));
+        let mut run = Run { ggml, api, nodes, allocator: null_mut(), scheduler: null_mut(), memory, borrowed };
         let (device, is_offloaded) = (ggml.device.buffer_type(), op::is_offloaded(problem));
         // SAFETY: the buffer type is the device's.
         if is_offloaded && unsafe { (api.backend_buft_is_host)(device) } {
@@ -53,7 +65,11 @@ impl<'a> Run<'a> {
                 is_quantized: input.layout.dtype.is_quantized(),
                 is_repacked: input.is_weight && ggml.weight_layout.is_some(),
             };
-            run.memory.place(run.memory.graph.parents[slot], placement)?;
+            let tensor = run.memory.graph.parents[slot];
+            match resident.filter(|resident| resident.holds(slot)) {
+                Some(resident) => run.unshared().adopt(&resident.memory),
+                None => _ = run.unshared().place(tensor, placement)?,
+            }
         }
         for (slot, (&tensor, output)) in (problem.inputs.len()..).zip(outputs.iter().zip(&problem.outputs)) {
             // SAFETY: see above. A reshaped or in-place result is a view of the tensor that holds its bytes.
@@ -63,10 +79,18 @@ impl<'a> Run<'a> {
             {
                 return Err(Refusal::Skipped(format!("unknown ABI: {} has another size in this build", output.name)));
             }
-            run.memory.place(owner, Placement::plain(device))?;
+            run.unshared().place(owner, Placement::plain(device))?;
         }
         if is_offloaded { run.schedule() } else { run.place_nodes(device) }?;
         Ok(run)
+    }
+
+    pub fn memory(&self) -> Rc<Memory> {
+        Rc::clone(&self.memory)
+    }
+
+    fn unshared(&mut self) -> &mut Memory {
+        Rc::get_mut(&mut self.memory).expect("it is shared only once it is placed")
     }
 
     fn nodes(&self) -> Vec<Tensor> {
@@ -90,16 +114,18 @@ impl<'a> Run<'a> {
         let weights: Vec<_> = weights.collect();
         let is_plain = !weights.is_empty() && weights.iter().all(|(input, _)| input.layout.is_contiguous());
         let empty = match self.ggml.weight_layout {
-            Some(buffer_type) if is_plain => self.memory.allocate(buffer_type, 0)?,
+            Some(buffer_type) if is_plain => self.unshared().allocate(buffer_type, 0)?,
             Some(_) => return Err(Refusal::Unsupported("this layout is only for whole weight tensors".to_owned())),
             None => null_mut(),
         };
         // SAFETY: see above.
         unsafe {
-            weights.iter().for_each(|&(_, tensor)| (*tensor).buffer = empty);
+            let unplaced: Vec<Tensor> =
+                weights.iter().map(|&(_, tensor)| tensor).filter(|&tensor| (*tensor).buffer.is_null()).collect();
+            unplaced.iter().for_each(|&tensor| (*tensor).buffer = empty);
             let takes = |&node: &Tensor| (self.api.backend_dev_supports_op)(self.ggml.device.handle, node);
             let declined = self.nodes().into_iter().find(|node| !takes(node));
-            weights.iter().for_each(|&(_, tensor)| (*tensor).buffer = null_mut());
+            unplaced.iter().for_each(|&tensor| (*tensor).buffer = null_mut());
             let refuse =
                 |node| Refusal::Unsupported(format!("the device declines this {}", text((self.api.op_desc)(node))));
             declined.map_or(Ok(()), |node| Err(refuse(node)))
@@ -147,6 +173,10 @@ impl Launch for Run<'_> {
     fn write(&mut self, slot: usize, part: Part, bytes: &[u8]) -> Result<(), Refusal> {
         self.memory.write(slot, part, bytes);
         Ok(())
+    }
+
+    fn holds(&self, slot: usize) -> bool {
+        self.borrowed.contains(&slot)
     }
 
     fn compute(&mut self) -> Result<(), Refusal> {

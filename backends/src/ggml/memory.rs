@@ -48,6 +48,7 @@ impl Placement {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Slot {
     tensor: Tensor,
     bytes: usize,
@@ -84,8 +85,8 @@ impl Memory {
         Ok(buffer)
     }
 
-    /// Makes a tensor the next slot.
-    pub fn place(&mut self, tensor: Tensor, placement: Placement) -> Result<(), Refusal> {
+    /// Makes a tensor the next slot, and gives its number.
+    pub fn place(&mut self, tensor: Tensor, placement: Placement) -> Result<usize, Refusal> {
         let (api, Placement { buffer_type, is_weight, is_quantized, is_repacked }) = (self.api, placement);
         // SAFETY: see above. Both addresses are aligned and leave room for their tensors in the buffer.
         unsafe {
@@ -106,8 +107,13 @@ impl Memory {
             let is_remapped_input = slot < self.graph.inputs.len() && self.graph.mappings.contains_key(&slot);
             let is_private = is_repacked || is_remapped_input || (is_quantized && self.graph.build.has_extra(tensor));
             self.slots.push(Slot { tensor, bytes, frame, padded_bytes, is_private });
+            Ok(slot)
         }
-        Ok(())
+    }
+
+    /// Makes the next slot that of another memory, which must outlive this one's use of it.
+    pub fn adopt(&mut self, other: &Memory) {
+        self.slots.push(other.slots[self.slots.len()]);
     }
 
     /// The tensor through which a part is reached, with the part's offset and size in it.

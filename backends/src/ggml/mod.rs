@@ -9,6 +9,7 @@ mod library;
 mod locate;
 mod memory;
 mod op;
+mod resident;
 
 use std::{
     cell::RefCell,
@@ -18,13 +19,15 @@ use std::{
 
 use api::Handle;
 pub use codec::Codec;
-use conform_ops::{Op, Problem};
+use conform_ops::{DType, Op, Problem};
 use device::Device;
 use library::Build;
 use locate::Files;
+use memory::{Memory, Placement};
+use resident::{Identity, Resident};
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Discovery, Launch, Refusal, Target, target};
+use crate::{Backend, Discovery, Launch, Part, Refusal, Target, target};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Address {
@@ -91,6 +94,9 @@ pub(crate) struct Ggml {
     weight_layout: Option<Handle>,
     /// The backends that have been started on other devices, by device.
     others: RefCell<HashMap<Handle, Handle>>,
+    /// The weights of the last problem.
+    resident: RefCell<Option<Resident>>,
+    witnesses: Memory,
 }
 
 impl Ggml {
@@ -109,7 +115,8 @@ impl Ggml {
             found.map(|(_, buffer_type)| buffer_type).ok_or_else(|| format!("{wanted} is gone"))
         };
         let weight_layout = address.weight_layout.as_ref().map(find).transpose()?;
-        Ok(Ggml { device, backend: device.start()?, weight_layout, others: RefCell::default() })
+        let ((others, resident), witnesses) = (Default::default(), Memory::new(graph::Graph::empty(build)));
+        Ok(Ggml { device, backend: device.start()?, weight_layout, others, resident, witnesses })
     }
 
     fn other(&self, handle: Handle) -> Result<(Device, Handle), Refusal> {
@@ -141,14 +148,31 @@ impl Ggml {
 
 impl Backend for Ggml {
     fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
+        let identity = Identity::of(problem);
+        // Other weights are freed before these need the room.
+        let resident = self.resident.take().filter(|resident| resident.identity == identity);
         let mut graph = graph::Graph::new(self.device.build, problem)?;
+        resident.iter().for_each(|resident| resident.lend(&mut graph));
         let outputs = op::build(&mut graph, problem)?;
         if problem.case.op() == Op::Copy {
             return Ok(Box::new(op::copy::Transfer::new(self, problem, graph, outputs[0])?));
         }
         // SAFETY: the backend was started on this device.
         unsafe { self.device.set_threads(self.backend, crate::threads(problem)) };
-        Ok(Box::new(launch::Run::new(self, problem, graph, &outputs)?))
+        let run = launch::Run::new(self, problem, graph, &outputs, resident.as_ref())?;
+        self.resident.replace(resident.or_else(|| Resident::new(identity, run.memory())));
+        Ok(Box::new(run))
+    }
+
+    fn place_witness(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        let tensor = self.witnesses.graph.tensor(DType::F32, [bytes.len() / 4, 1, 1, 1])?;
+        let slot = self.witnesses.place(tensor, Placement::plain(self.device.buffer_type()))?;
+        self.witnesses.write(slot, Part::Tensor, bytes);
+        Ok(())
+    }
+
+    fn read_witness(&mut self, index: usize) -> Result<Vec<u8>, Refusal> {
+        Ok(self.witnesses.read(index, Part::Tensor).expect("a plain tensor can be read"))
     }
 
     fn rehearse(&mut self, problem: &Problem) {

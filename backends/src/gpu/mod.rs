@@ -99,15 +99,35 @@ pub(crate) trait Device {
 }
 
 /// Our kernels on a device.
-pub(crate) struct Gpu<D> {
-    pub device: D,
-    pub choice: Choice,
+pub(crate) struct Gpu<D: Device> {
+    /// With their sizes. They are dropped before the device.
+    witnesses: Vec<(D::Buffer, usize)>,
+    device: D,
+    choice: Choice,
+}
+
+impl<D: Device> Gpu<D> {
+    pub fn new(device: D, choice: Choice) -> Gpu<D> {
+        Gpu { witnesses: Vec::new(), device, choice }
+    }
 }
 
 impl<D: Device> Backend for Gpu<D> {
     fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
         let plan = op::plan(problem, self.choice.arithmetic)?;
         Ok(Box::new(launch::Run::new(&mut self.device, self.choice.index, plan)?))
+    }
+
+    fn place_witness(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        let buffer = self.device.allocate(bytes.len())?;
+        self.device.write(&buffer, 0, bytes)?;
+        self.witnesses.push((buffer, bytes.len()));
+        Ok(())
+    }
+
+    fn read_witness(&mut self, index: usize) -> Result<Vec<u8>, Refusal> {
+        let (buffer, size) = &self.witnesses[index];
+        self.device.read(buffer, 0..*size)
     }
 }
 
@@ -124,7 +144,7 @@ pub(crate) fn out_of_memory(bytes: usize) -> Refusal {
 /// The kernels that some cases run.
 #[cfg(test)]
 pub(crate) fn dispatches(cases: &[conform_ops::Case], arithmetic: Arithmetic) -> Vec<Dispatch> {
-    let plans = cases.iter().filter_map(|case| op::plan(&case.generate(0), arithmetic).ok());
+    let steps = cases.iter().filter_map(|case| op::plan(&case.generate(0), arithmetic).ok().map(|plan| plan.steps));
     let run = |step| if let plan::Step::Run(dispatch) = step { Some(dispatch) } else { None };
-    plans.flat_map(|plan| plan.steps).filter_map(run).collect()
+    steps.flatten().filter_map(run).collect()
 }

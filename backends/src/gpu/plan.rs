@@ -71,7 +71,7 @@ pub(crate) struct Gemm {
 /// `K` is a kernel: first its description, and then what a device has made of that.
 pub(super) enum Step<K> {
     Run(K),
-    Gemm(Gemm),
+    Gemm(Box<Gemm>),
     /// These bytes of the first slot go to the second, by the API's own copy or through host memory.
     Copy {
         range: Range<usize>,

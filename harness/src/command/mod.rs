@@ -3,6 +3,9 @@
 mod devices;
 mod list;
 mod run;
+mod selftest;
+mod session;
+mod sweep;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +13,8 @@ use conform_reports::Destination;
 pub(crate) use devices::devices;
 pub(crate) use list::list;
 pub(crate) use run::run;
+pub(crate) use selftest::selftest;
+pub(crate) use sweep::sweep;
 
 use crate::{exit::Error, output};
 

@@ -1,140 +1,110 @@
-//! One target's way through a plan: its worker, restarted whenever it is lost or cannot be trusted.
+//! One target's way through a plan. A wrong result is the case's own only if it is wrong again, and wrong alone.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
-use conform_backends::{Refusal, Target};
-use conform_ops::{Case, DType, Op};
+use conform_backends::Target;
+use conform_ops::{Case, Op};
 use conform_reports::{CaseResult, Verdict};
 
-use super::{Outcome, prepare::Prepared, result::Blank};
-use crate::worker::{self, Loss, Patience, Worker};
+use super::{Outcome, Runner, Settings, history::Search, prepare::Prepared, result::Blank};
 
-/// What any case may take.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// What it may take once the target has hung: ten times the slowest case that finished, but at least this.
-const SHORT_PATIENCE: Duration = Duration::from_secs(10);
-/// What a case may take while its kernel is compiled; and what the same op and types get once that was not enough.
-const COMPILING: Duration = Duration::from_secs(180);
-const COMPILING_AGAIN: Duration = Duration::from_secs(20);
-/// Multiply-adds a second that even a software renderer manages. Large cases get more time at this rate.
-const SLOWEST_RATE: f64 = 2e7;
 /// A target that hangs on this many cases in a row is given up.
 const MAX_HANGS: usize = 10;
-/// How often a wrong answer is asked for again, to tell a fault from a race.
+/// How often a wrong answer is at least asked for again, to tell a fault from a race.
 const REPEATS: usize = 2;
+/// Results of one op, verdict and cause that are always retried alone.
+const ALWAYS_ALONE: usize = 2;
+/// Starting a worker takes seconds on a GPU, so further failures are retried alone only for this long, and for a
+/// quarter of the run's time.
+const RETRY_TIME: Duration = Duration::from_secs(20);
 
 pub(super) struct Lane<'a> {
-    target: &'a Target,
-    worker: Option<Worker>,
-    fixed_timeout: Option<Duration>,
-    slowest: Duration,
-    slow_to_compile: Vec<(Op, Vec<DType>)>,
-    outcome: Outcome,
+    runner: Runner<'a>,
+    repeat: usize,
+    search: Search,
+    /// How many results of each kind were wrong alone too.
+    confirmed: HashMap<(Op, Verdict, Option<String>), usize>,
+    start: Instant,
+    retrying: Duration,
+    results: Vec<CaseResult>,
 }
 
 impl<'a> Lane<'a> {
-    pub fn new(target: &'a Target, fixed_timeout: Option<Duration>) -> Lane<'a> {
-        let outcome = Outcome { results: Vec::new(), lost: None };
-        Lane { target, worker: None, fixed_timeout, slowest: Duration::ZERO, slow_to_compile: Vec::new(), outcome }
+    pub fn new(target: &'a Target, settings: &Settings) -> Lane<'a> {
+        let (runner, search) = (Runner::new(target, settings.timeout), Search::new(settings));
+        let (confirmed, retrying, results) = Default::default();
+        Lane { runner, repeat: settings.repeat, search, confirmed, start: Instant::now(), retrying, results }
     }
 
     pub fn finish(self) -> Outcome {
-        self.outcome
+        Outcome { results: self.results, lost: self.runner.lost }
     }
 
     /// Runs the next case, or skips it for the given reason.
     pub fn run(&mut self, case: &Case, prepared: Result<&Prepared, &str>) -> &CaseResult {
         let result = match prepared {
-            Ok(prepared) => self.settle(case, prepared),
-            Err(reason) => Blank::new(self.target, case).not_run(Verdict::Skipped, reason),
+            Ok(prepared) => self.settle(prepared),
+            Err(reason) => Blank::new(self.runner.target, case).not_run(Verdict::Skipped, reason),
         };
-        let results = &mut self.outcome.results;
-        results.push(result);
-        let tested = results.iter().rev().filter(|result| result.verdict.is_tested());
-        if self.outcome.lost.is_none()
-            && tested.take_while(|result| result.verdict == Verdict::Timeout).count() >= MAX_HANGS
-        {
-            self.outcome.lost = Some(format!("it hung on {MAX_HANGS} cases in a row"));
+        self.results.push(result);
+        let tested = self.results.iter().rev().filter(|result| result.verdict.is_tested());
+        if tested.take_while(|result| result.verdict == Verdict::Timeout).count() >= MAX_HANGS {
+            self.runner.lost.get_or_insert(format!("it hung on {MAX_HANGS} cases in a row"));
         }
-        &results[results.len() - 1]
+        &self.results[self.results.len() - 1]
     }
 
-    fn settle(&mut self, case: &Case, prepared: &Prepared) -> CaseResult {
-        let first = self.attempt(case, prepared);
-        let is_wrong = matches!(first.verdict, Verdict::Fail | Verdict::Hazard);
-        if is_wrong && (0..REPEATS).any(|_| self.attempt(case, prepared).verdict == Verdict::Pass) {
-            return CaseResult { verdict: Verdict::Flaky, ..first };
+    fn settle(&mut self, prepared: &Prepared) -> CaseResult {
+        let first = self.runner.attempt(prepared);
+        if first.verdict == Verdict::Pass {
+            let wrong =
+                (1..self.repeat).map(|_| self.runner.attempt(prepared)).find(|again| again.verdict.is_finding());
+            return wrong.map_or(first, flaky);
         }
-        first
-    }
-
-    fn patience(&self, case: &Case) -> Patience {
-        let has_hung = self.outcome.results.iter().any(|result| result.verdict == Verdict::Timeout);
-        let base = if has_hung { (10 * self.slowest).clamp(SHORT_PATIENCE, PATIENCE) } else { PATIENCE };
-        let for_work = Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64);
-        let compiling =
-            if self.slow_to_compile.contains(&(case.op(), case.types())) { COMPILING_AGAIN } else { COMPILING };
-        let [time, while_compiling] = [base, compiling].map(|time| self.fixed_timeout.unwrap_or(time + for_work));
-        Patience { time, while_compiling }
-    }
-
-    fn take_worker(&mut self) -> Result<Worker, String> {
-        if let Some(reason) = &self.outcome.lost {
-            return Err(reason.clone());
+        if !first.verdict.is_finding() {
+            return first;
         }
-        let worker = self.worker.take().map_or_else(|| Worker::open(self.target), Ok);
-        worker.map_err(|reason| self.outcome.lost.insert(format!("it cannot be opened: {}", reason.trim())).clone())
-    }
+        let earlier = self.runner.earlier().to_vec();
+        let mut repeats = (0..REPEATS.max(self.repeat - 1))
+            .map_while(|_| self.runner.has_worker().then(|| self.runner.attempt(prepared)));
+        let has_passed = repeats.any(|again| again.verdict == Verdict::Pass);
+        let kind = (prepared.case.op(), first.verdict, first.cause.clone());
+        if !has_passed && !self.is_worth_retrying(&kind, &earlier) {
+            return first;
+        }
 
-    fn attempt(&mut self, case: &Case, prepared: &Prepared) -> CaseResult {
-        let blank = Blank::new(self.target, case);
-        let mut worker = match self.take_worker() {
-            Ok(worker) => worker,
-            Err(reason) => return blank.not_run(Verdict::Skipped, &reason),
-        };
         let start = Instant::now();
-        let reply = match worker.run(&prepared.problem, self.patience(case)) {
-            Ok(reply) => reply,
-            Err(Loss::Died { cause, how, stderr }) => {
-                return match worker::rejection(self.target, &prepared.problem) {
-                    Some(words) => {
-                        blank.not_run(Verdict::Skipped, &format!("unknown ABI: the library rejects the op: {words}"))
-                    }
-                    None => blank.lost(Verdict::Crash, cause, how, stderr),
-                };
+        let is_right_alone = self.runner.sibling().attempt(prepared).verdict == Verdict::Pass;
+        self.retrying += start.elapsed();
+        if !is_right_alone {
+            *self.confirmed.entry(kind).or_default() += 1;
+            return if has_passed { flaky(first) } else { first };
+        }
+        // Whatever went wrong in this worker must not be laid on the cases to come.
+        self.runner.restart();
+        match self.search.provokers(self.runner.sibling(), &earlier, prepared) {
+            Some(after) => {
+                let after = after.iter().map(Case::to_string).collect();
+                CaseResult { verdict: Verdict::Fail, cause: Some(super::HISTORY.to_owned()), after, ..first }
             }
-            Err(Loss::Hung { after, stderr }) => {
-                return blank.lost(Verdict::Timeout, "hang", format!("no answer within {after:.0?}"), stderr);
-            }
-            Err(loss @ Loss::StillCompiling { .. }) => {
-                self.slow_to_compile.push((case.op(), case.types()));
-                return blank.not_run(Verdict::Skipped, &format!("{loss}; --timeout gives it longer"));
-            }
-            Err(Loss::Interrupted) => return blank.not_run(Verdict::Skipped, "interrupted"),
-        };
-        self.slowest = self.slowest.max(start.elapsed());
-        let result = match reply {
-            Err(Refusal::Unsupported(reason)) => blank.not_run(Verdict::Unsupported, &reason),
-            Err(Refusal::Skipped(reason)) => blank.not_run(Verdict::Skipped, &reason),
-            Err(Refusal::Failed(reason)) => return blank.lost(Verdict::Crash, "device-error", reason, worker.stop()),
-            Ok(answer) if !answer.outputs.iter().map(|bytes| bytes.len()).eq(prepared.output_bytes.iter().copied()) => {
-                return blank.lost(
-                    Verdict::Crash,
-                    "unknown",
-                    "the answer has the wrong size".to_owned(),
-                    worker.stop(),
-                );
-            }
-            Ok(answer) => {
-                let result = blank.judged(prepared.reference.judge(&answer.outputs), &answer.damage);
-                if !answer.damage.is_empty() {
-                    // Other memory may have been hit too, and the next case must not be blamed for that.
-                    return result;
-                }
-                result
-            }
-        };
-        self.worker = Some(worker);
-        result
+            None => flaky(first),
+        }
     }
+
+    fn is_worth_retrying(&self, kind: &(Op, Verdict, Option<String>), earlier: &[Case]) -> bool {
+        let confirmed = self.confirmed.get(kind).copied().unwrap_or(0);
+        match kind.1 {
+            Verdict::Timeout => confirmed == 0 && !earlier.is_empty(),
+            // The data explains these, and there can be hundreds.
+            Verdict::Hazard => confirmed < ALWAYS_ALONE,
+            _ => confirmed < ALWAYS_ALONE || self.retrying < RETRY_TIME + self.start.elapsed() / 4,
+        }
+    }
+}
+
+fn flaky(wrong: CaseResult) -> CaseResult {
+    CaseResult { verdict: Verdict::Flaky, ..wrong }
 }

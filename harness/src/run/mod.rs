@@ -3,12 +3,13 @@
 //! Cases are the outer loop: one set of inputs and one reference serve every target, and the next case is prepared
 //! while this one runs.
 
-pub(crate) mod findings;
+mod history;
 mod lane;
 pub(crate) mod precision;
 mod prepare;
 mod progress;
 mod result;
+mod runner;
 
 use std::{
     sync::mpsc::{self, RecvTimeoutError},
@@ -16,13 +17,37 @@ use std::{
     time::Duration,
 };
 
-use conform_backends::{Family, Target};
+use conform_backends::Target;
 use conform_ops::Case;
+use conform_reference::Class;
 use conform_reports::CaseResult;
+pub(crate) use history::replay;
 use lane::Lane;
+pub(crate) use prepare::{Prepared, Preparer};
 use progress::Progress;
+pub(crate) use result::Blank;
+pub(crate) use runner::Runner;
 
-use crate::{system, worker::Encoder};
+use crate::system;
+
+/// The cause of a result that is wrong only after other cases.
+pub(crate) const HISTORY: &str = "history";
+
+/// A case that needs more memory than this is prepared and run with no other in memory.
+const SOLITARY_BYTES: f64 = (1u64 << 30) as f64;
+
+/// What decides a case's result, besides its id and its target.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub seed: u64,
+    pub timeout: Option<Duration>,
+    /// The loosest class that passes.
+    pub loosest: Class,
+    /// How often a case that passes is run.
+    pub repeat: usize,
+    /// A target of the loaded llama.cpp build, which encodes that build's own types.
+    pub library: Option<Target>,
+}
 
 /// What one target did.
 pub(crate) struct Outcome {
@@ -33,15 +58,12 @@ pub(crate) struct Outcome {
 }
 
 /// Gives the outcome of each target. After an interrupt the remaining cases are skipped.
-pub(crate) fn run(cases: &[Case], targets: &[Target], seed: u64, timeout: Option<Duration>) -> Vec<Outcome> {
-    let (sender, prepared) = mpsc::sync_channel(0);
-    let queue = cases.to_vec();
-    let mut encoder = Encoder::new(targets.iter().find(|target| target.family() == Family::Ggml).cloned());
+pub(crate) fn run(cases: &[Case], targets: &[Target], settings: &Settings) -> Vec<Outcome> {
+    let ((order, orders), (sender, prepared)) = (mpsc::channel::<Case>(), mpsc::channel());
+    let mut preparer = Preparer::new(settings);
     // Not joined, so that an interrupt need not wait for a large reference.
-    thread::spawn(move || {
-        queue.iter().try_for_each(|case| sender.send(prepare::prepare(case, seed, &mut encoder)).map_err(drop))
-    });
-    let next = || loop {
+    thread::spawn(move || orders.iter().try_for_each(|case| sender.send(preparer.prepare(&case)).map_err(drop)));
+    let receive = || loop {
         match prepared.recv_timeout(Duration::from_millis(50)) {
             _ if system::interrupted() => return Err("interrupted".to_owned()),
             Ok(prepared) => return prepared,
@@ -49,12 +71,21 @@ pub(crate) fn run(cases: &[Case], targets: &[Target], seed: u64, timeout: Option
             Err(RecvTimeoutError::Disconnected) => panic!("preparing a case failed"),
         }
     };
+    let is_small = |case: &Case| prepare::memory_needed(case.cost()) < SOLITARY_BYTES;
 
-    let mut lanes: Vec<Lane> = targets.iter().map(|target| Lane::new(target, timeout)).collect();
-    let mut progress = Progress::new(cases.len(), targets.len());
-    for case in cases {
+    let mut lanes: Vec<Lane> = targets.iter().map(|target| Lane::new(target, settings)).collect();
+    let (mut progress, mut is_ordered) = (Progress::new(cases.len(), targets.len()), false);
+    for (index, case) in cases.iter().enumerate() {
         progress.start(case);
-        let prepared = if system::interrupted() { Err("interrupted".to_owned()) } else { next() };
+        let next = cases.get(index + 1).filter(|next| is_small(case) && is_small(next));
+        let prepared = if system::interrupted() {
+            Err("interrupted".to_owned())
+        } else {
+            // If the thread is gone, receiving finds that out.
+            (!is_ordered).then_some(case).into_iter().chain(next).for_each(|case| _ = order.send(case.clone()));
+            receive()
+        };
+        is_ordered = next.is_some();
         for lane in &mut lanes {
             progress.record(lane.run(case, prepared.as_ref().map_err(String::as_str)));
         }

@@ -1,44 +1,105 @@
 //! Makes a case's inputs and its reference, if the machine has room for them.
 
-use conform_ops::{Case, Cost};
-use conform_reference::Reference;
+use std::cell::RefCell;
 
+use conform_ops::{Case, Cost, Problem};
+use conform_reference::{Class, Judgement, Reference};
+use serde_bytes::ByteBuf;
+
+use super::Settings;
 use crate::{
     system,
     worker::{Encoder, Frame},
 };
 
 const GIB: f64 = (1u64 << 30) as f64;
+/// Larger answers are not kept for comparison.
+const REMEMBERED_BYTES: usize = 64 << 20;
 
-pub(super) struct Prepared {
+pub(crate) struct Prepared {
+    pub case: Case,
     /// The problem, encoded for workers.
     pub problem: Frame,
     pub reference: Reference,
+    loosest: Class,
     /// The size that each output of an answer must have.
-    pub output_bytes: Vec<usize>,
+    output_bytes: Vec<usize>,
+    /// Repeats and related targets often give the very same bytes.
+    last_judged: RefCell<Option<(Vec<ByteBuf>, Judgement)>>,
+}
+
+impl Prepared {
+    /// `None` if the outputs have the wrong size.
+    pub fn judge(&self, outputs: &[ByteBuf]) -> Option<Judgement> {
+        if !outputs.iter().map(|bytes| bytes.len()).eq(self.output_bytes.iter().copied()) {
+            return None;
+        }
+        let mut last = self.last_judged.borrow_mut();
+        if let Some((_, judgement)) = last.as_ref().filter(|(bytes, _)| bytes == outputs) {
+            return Some(judgement.clone());
+        }
+        let judgement = self.reference.judge_within(outputs, self.loosest);
+        *last = (self.output_bytes.iter().sum::<usize>() <= REMEMBERED_BYTES)
+            .then(|| (outputs.to_vec(), judgement.clone()));
+        Some(judgement)
+    }
 }
 
 /// Tensors exist as generated, encoded, received and placed. Each reference value has five f64 sums, twice while
 /// they are gathered, and when judged an allowance and a decoded answer.
-fn memory_needed(cost: Cost) -> f64 {
+pub(super) fn memory_needed(cost: Cost) -> f64 {
     5.0 * cost.bytes + 96.0 * cost.values
 }
 
-/// The error is why the case must be skipped.
-pub(super) fn prepare(case: &Case, seed: u64, encoder: &mut Encoder) -> Result<Prepared, String> {
-    let needed = memory_needed(case.cost());
-    if needed > GIB / 8.0 {
-        let available = system::available_memory() as f64;
-        if needed > available {
-            return Err(format!("it needs {:.1} GiB of memory and {:.1} GiB is free", needed / GIB, available / GIB));
+/// Each error is why the case must be skipped.
+pub(crate) struct Preparer {
+    seed: u64,
+    loosest: Class,
+    encoder: Encoder,
+}
+
+impl Preparer {
+    pub fn new(settings: &Settings) -> Preparer {
+        Preparer { seed: settings.seed, loosest: settings.loosest, encoder: Encoder::new(settings.library.clone()) }
+    }
+
+    pub fn problem(&mut self, case: &Case) -> Result<Problem, String> {
+        let needed = memory_needed(case.cost());
+        if needed > GIB / 8.0 {
+            let available = system::available_memory() as f64;
+            if needed > available {
+                return Err(format!(
+                    "it needs {:.1} GiB of memory and {:.1} GiB is free",
+                    needed / GIB,
+                    available / GIB
+                ));
+            }
+        }
+        let mut problem = case.generate(self.seed);
+        problem.encode_foreign(|dtype, row_len, values| {
+            let encoded = self.encoder.encode(dtype, row_len, values);
+            encoded.map_err(|reason| format!("the library could not encode {dtype}: {reason}"))
+        })?;
+        Ok(problem)
+    }
+
+    /// For a case that is run and not judged.
+    pub fn frame(&mut self, case: &Case) -> Result<Frame, String> {
+        self.problem(case).map(|problem| Frame::of(&problem))
+    }
+
+    pub fn with_reference(&self, problem: &Problem) -> Prepared {
+        Prepared {
+            case: problem.case.clone(),
+            reference: Reference::new(problem),
+            problem: Frame::of(problem),
+            loosest: self.loosest,
+            output_bytes: problem.outputs.iter().map(|output| output.layout.bytes() * problem.rounds()).collect(),
+            last_judged: RefCell::default(),
         }
     }
-    let mut problem = case.generate(seed);
-    problem.encode_foreign(|dtype, row_len, values| {
-        encoder
-            .encode(dtype, row_len, values)
-            .map_err(|reason| format!("the library could not encode {dtype}: {reason}"))
-    })?;
-    let output_bytes = problem.outputs.iter().map(|output| output.layout.bytes() * problem.rounds()).collect();
-    Ok(Prepared { reference: Reference::new(&problem), problem: Frame::of(&problem), output_bytes })
+
+    pub fn prepare(&mut self, case: &Case) -> Result<Prepared, String> {
+        self.problem(case).map(|problem| self.with_reference(&problem))
+    }
 }

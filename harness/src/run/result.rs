@@ -2,11 +2,11 @@
 
 use conform_backends::{Damage, Part, Target};
 use conform_ops::Case;
-use conform_reference::{Judgement, Ruling};
-use conform_reports::{CaseResult, Element, Measurement, Verdict};
+use conform_reference::{Cause, Judgement, Ruling};
+use conform_reports::{CaseResult, Element, Measurement, Pattern, Verdict};
 
 /// A result that names its target and case, and has no verdict yet.
-pub(super) struct Blank(CaseResult);
+pub(crate) struct Blank(CaseResult);
 
 impl Blank {
     pub fn new(target: &Target, case: &Case) -> Blank {
@@ -21,6 +21,8 @@ impl Blank {
             class: None,
             measurement: None,
             detail: None,
+            pattern: None,
+            after: Vec::new(),
             note: case.types().into_iter().find(|dtype| dtype.is_foreign()).map(note),
             worst: None,
             stderr: None,
@@ -37,17 +39,20 @@ impl Blank {
 
     /// Damage fails a case whatever its numbers are.
     pub fn judged(self, judgement: Judgement, damage: &[Damage]) -> CaseResult {
-        let Judgement { ruling, class, check, error, limit, nmse, worst, pattern, .. } = judgement;
+        let Judgement { ruling, class, check, error, limit, nmse, worst, extent, pattern, .. } = judgement;
         let (verdict, cause) = match ruling {
             _ if damage.iter().any(|damage| damage.part != Part::Tensor) => {
                 (Verdict::Fail, Some("out-of-bounds-write".to_owned()))
+            }
+            _ if damage.iter().any(|damage| damage.tensor.is_none()) => {
+                (Verdict::Fail, Some("resident-overwritten".to_owned()))
             }
             _ if !damage.is_empty() => (Verdict::Fail, Some("input-modified".to_owned())),
             Ruling::Pass => (Verdict::Pass, None),
             Ruling::Hazard(cause) => (Verdict::Hazard, Some(cause.to_string())),
             Ruling::Fail(cause) => (Verdict::Fail, Some(cause.to_string())),
         };
-        let details: Vec<String> = damage.iter().map(Damage::to_string).chain(pattern).collect();
+        let details: Vec<String> = damage.iter().map(Damage::to_string).chain(extent).collect();
         let conform_reference::Element { tensor, round, index, got, want, allowed, .. } = worst;
         let worst = Element { tensor: tensor.to_owned(), round, index, got, want, allowed };
         CaseResult {
@@ -56,6 +61,12 @@ impl Blank {
             class: class.map(|class| class.to_string()),
             measurement: Some(Measurement { check: check.to_string(), error, limit, nmse }),
             detail: (!details.is_empty()).then(|| details.join("; ")),
+            pattern: match ruling {
+                Ruling::Fail(Cause::UnwrittenOutput) if pattern.is_none() => {
+                    Some(Pattern { kind: "unwritten".to_owned(), text: "values that were never written".to_owned() })
+                }
+                _ => pattern.map(|pattern| Pattern { kind: pattern.name().to_owned(), text: pattern.to_string() }),
+            },
             worst: (ruling != Ruling::Pass).then_some(worst),
             ..self.0
         }

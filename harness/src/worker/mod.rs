@@ -16,7 +16,8 @@ use serde_bytes::{ByteBuf, Bytes};
 pub(crate) use serve::serve;
 
 /// How long loading libraries and opening a device may take. A first start can compile every kernel of a build.
-const START_TIMEOUT: Patience = Patience { time: Duration::from_secs(180), while_compiling: Duration::from_secs(900) };
+const START_TIMEOUT: Patience =
+    Patience { time: Duration::from_secs(180), while_compiling: Duration::from_secs(900), deadline: None };
 
 /// Starts a worker and makes the first request, whose reply says whether it worked.
 fn start<T: serde::de::DeserializeOwned>(request: &Request) -> Result<(Process, T), String> {
@@ -31,7 +32,7 @@ pub(crate) fn discover(family: Family, lib: Option<&Path>) -> Result<Discovery, 
 }
 
 fn open(target: &Target, duty: Duty) -> Result<Process, String> {
-    start(&Request::Open(target.clone(), duty)).map(|(process, ())| process)
+    start(&Request::Open(Box::new(target.clone()), duty)).map(|(process, ())| process)
 }
 
 /// What a target's library said as it died, if merely describing a problem to it kills a fresh worker.

@@ -34,6 +34,8 @@ pub(crate) struct Patience {
     /// What a worker gets instead if it seems to be compiling. Drivers compile a kernel when it is first used, and
     /// lavapipe takes minutes over some of ggml's.
     pub while_compiling: Duration,
+    /// When to stop waiting in any case.
+    pub deadline: Option<Instant>,
 }
 
 /// How a worker was lost.
@@ -43,6 +45,7 @@ pub(crate) enum Loss {
     Hung { after: Duration, stderr: String },
     StillCompiling { after: Duration },
     Interrupted,
+    OutOfTime,
 }
 
 impl fmt::Display for Loss {
@@ -52,6 +55,7 @@ impl fmt::Display for Loss {
             Loss::Hung { after, stderr } => write!(f, "no answer within {after:.0?}\n{stderr}"),
             Loss::StillCompiling { after } => write!(f, "the driver seemed to be still compiling after {after:.0?}"),
             Loss::Interrupted => write!(f, "interrupted"),
+            Loss::OutOfTime => write!(f, "out of time"),
         }
     }
 }
@@ -117,6 +121,9 @@ impl Process {
         while waited < if is_compiling { patience.while_compiling } else { patience.time } {
             if let Some(reply) = self.wait(step)? {
                 return Ok(reply);
+            }
+            if patience.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                return Err(Loss::OutOfTime);
             }
             waited += step;
             // A hung kernel sleeps, or spins in the memory that it has. A compiler is busy and keeps allocating.

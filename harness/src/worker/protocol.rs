@@ -16,7 +16,7 @@ pub(super) enum Request {
     /// Answered by a `Result<Discovery, String>`.
     Discover { family: Family, lib: Option<OsString> },
     /// Answered by a `Result<(), String>`.
-    Open(Target, Duty),
+    Open(Box<Target>, Duty),
 }
 
 /// What a worker does with each frame once its target is open.

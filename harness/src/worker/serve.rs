@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, path::Path, sync::mpsc, thread};
 
-use conform_backends::execute;
+use conform_backends::Witnessed;
 use conform_ops::{DType, Problem};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_bytes::ByteBuf;
@@ -31,7 +31,9 @@ fn answer_requests() -> io::Result<()> {
             Frame::of(&family.discover(lib.as_ref().map(Path::new))).write(&mut replies)
         }
         Request::Open(target, Duty::Run) => {
-            answer(replies, frames, target.open(), |backend, problem: Problem| execute(backend.as_mut(), &problem))
+            answer(replies, frames, target.open().map(Witnessed::new), |backend, problem: Problem| {
+                backend.execute(&problem)
+            })
         }
         Request::Open(target, Duty::Rehearse) => {
             answer(replies, frames, target.open(), |backend, problem: Problem| backend.rehearse(&problem))

@@ -18,8 +18,10 @@ fn all_pass(run: &Run) {
     }
 }
 
-/// Each GPU API that runs without a GPU, given a command.
-const SOFTWARE: [(&str, fn(Command) -> Option<Command>); 2] = [("vulkan", with_lavapipe), ("opencl", with_pocl)];
+type WithDriver = fn(Command) -> Option<Command>;
+
+/// Each GPU API that runs without a GPU.
+const SOFTWARE: [(&str, WithDriver); 2] = [("vulkan", with_lavapipe), ("opencl", with_pocl)];
 
 #[test]
 fn run_works_with_no_gpu_and_no_llama_cpp() {

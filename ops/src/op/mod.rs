@@ -128,6 +128,16 @@ impl Op {
         self.spec().keys
     }
 
+    /// The key with this name, in any letter case.
+    pub fn key(self, name: &str) -> Result<&'static Key, UnknownName> {
+        self.key_index(name).map(|index| &self.keys()[index])
+    }
+
+    pub(crate) fn key_index(self, name: &str) -> Result<usize, UnknownName> {
+        let index = self.keys().iter().position(|key| key.name().eq_ignore_ascii_case(name));
+        index.ok_or_else(|| UnknownName::new(format!("{self} key"), name, self.keys().iter().map(Key::name)))
+    }
+
     pub(crate) fn spec(self) -> &'static Spec {
         SPECS[self as usize].1
     }

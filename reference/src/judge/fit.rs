@@ -2,7 +2,7 @@
 //!
 //! A fault that is small in each value shows when values are pooled, because noise averages out and it does not.
 
-use super::{Check, Element, Judgement, Ruling};
+use super::{Check, Element, Judgement, Pattern, Ruling};
 use crate::{
     Class,
     precision::{Allowance, ELEMENT_SIGMAS, TILE, pool_sigmas, typical_sigmas},
@@ -51,7 +51,8 @@ pub(crate) struct Fit {
     rms: f64,
     nmse: f64,
     worst: Element,
-    pattern: Option<String>,
+    extent: Option<String>,
+    pattern: Option<Pattern>,
 }
 
 impl Fit {
@@ -60,9 +61,9 @@ impl Fit {
     }
 
     pub fn into_judgement(self, ruling: Ruling, class: Option<Class>) -> Judgement {
-        let Fit { score, nmse, worst, pattern, .. } = self;
+        let Fit { score, nmse, worst, extent, pattern, .. } = self;
         let limit = score.limit / self.rms;
-        Judgement { ruling, class, check: score.check, error: score.ratio * limit, limit, nmse, worst, pattern }
+        Judgement { ruling, class, check: score.check, error: score.ratio * limit, limit, nmse, worst, extent, pattern }
     }
 }
 
@@ -130,13 +131,16 @@ impl Expected {
         let (round, index) = self.locate(worst);
         // Errors in an output of zeros have nothing to be a share of, and are given as they are.
         let value_squares = if value_squares > 0.0 { value_squares } else { got.len() as f64 };
+        let score = scores.into_iter().filter(|score| !score.ratio.is_nan()).reduce(higher).expect("one score");
+        let (extent, pattern) = if score.ratio > 1.0 { self.describe(got, &wrong) } else { (None, None) };
         Fit {
-            score: scores.into_iter().filter(|score| !score.ratio.is_nan()).reduce(higher).expect("one score"),
+            score,
             is_typical,
             rms: (value_squares / got.len() as f64).sqrt(),
             nmse: error_squares / value_squares,
             worst: Element { tensor: self.name, round, index, got: got[worst], want: self.values[worst], allowed },
-            pattern: self.pattern(&wrong),
+            extent,
+            pattern,
             wrong,
         }
     }
@@ -202,7 +206,7 @@ impl Expected {
     }
 
     /// The round and the index of a position.
-    fn locate(&self, position: usize) -> (usize, [usize; 4]) {
+    pub(super) fn locate(&self, position: usize) -> (usize, [usize; 4]) {
         let mut rest = position;
         let index = self.shape.map(|size| {
             let index = rest % size;
@@ -210,25 +214,6 @@ impl Expected {
             index
         });
         (rest, index)
-    }
-
-    /// How many values are wrong, and the range of each dimension that they are confined to.
-    fn pattern(&self, wrong: &[usize]) -> Option<String> {
-        let mut ranges = self.locate(*wrong.first()?).1.map(|index| (index, index));
-        for &position in wrong {
-            for (range, index) in ranges.iter_mut().zip(self.locate(position).1) {
-                *range = (range.0.min(index), range.1.max(index));
-            }
-        }
-        let mut text = format!("{} of {} values of {} are wrong", wrong.len(), self.values.len(), self.name);
-        for ((axis, size), (first, last)) in self.axes.iter().zip(self.shape).zip(ranges) {
-            match last - first + 1 {
-                count if count == size => {}
-                1 => text += &format!(", {axis} {first} of {size}"),
-                _ => text += &format!(", {axis} {first} to {last} of {size}"),
-            }
-        }
-        Some(text)
     }
 }
 

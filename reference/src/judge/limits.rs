@@ -36,15 +36,19 @@ impl Limits {
         Limits { in_f16, ..self }
     }
 
-    pub fn judge(&self, got: &[f64]) -> Judgement {
+    pub fn judge(&self, got: &[f64], loosest: Class) -> Judgement {
         let mut ladder = vec![(Class::F32, None)];
         ladder.extend(self.in_f16.as_ref().map(|more| (Class::F16Operands, Some(more))));
         let limit = |more: Option<&Vec<f64>>, index: usize| self.in_f32[index] + more.map_or(0.0, |more| more[index]);
-        match climb(&self.expected, got, &ladder, |more| {
-            (0..got.len()).map(|index| Allowance::bound(limit(more, index))).collect()
-        }) {
-            Ok((class, _, fit)) => fit.into_judgement(Ruling::Pass, Some(class)),
-            Err(fit) => fit.into_judgement(Ruling::Fail(Cause::Unknown), None),
+        let allowances = |more| (0..got.len()).map(|index| Allowance::bound(limit(more, index))).collect();
+        let allowed = ladder.iter().take_while(|(class, _)| *class <= loosest).count();
+        let misfit = match climb(&self.expected, got, &ladder[..allowed], allowances) {
+            Ok((class, _, fit)) => return fit.into_judgement(Ruling::Pass, Some(class)),
+            Err(misfit) => misfit,
+        };
+        match (allowed < ladder.len()).then(|| climb(&self.expected, got, &ladder[allowed..], allowances)) {
+            Some(Ok((class, ..))) => misfit.into_judgement(Ruling::Fail(Cause::LowPrecision), Some(class)),
+            _ => misfit.into_judgement(Ruling::Fail(Cause::Unknown), None),
         }
     }
 }

@@ -2,12 +2,14 @@
 
 mod fit;
 mod limits;
+mod pattern;
 pub(crate) mod range;
 
 use std::fmt;
 
 pub(crate) use fit::{Expected, Fit, Pooling};
 pub(crate) use limits::Limits;
+pub use pattern::Pattern;
 
 use crate::{Class, precision::Allowance};
 
@@ -122,7 +124,9 @@ pub struct Judgement {
     /// The value that is furthest off for its allowance.
     pub worst: Element,
     /// Where the wrong values lie, if some are wrong on their own.
-    pub pattern: Option<String>,
+    pub extent: Option<String>,
+    /// The form of the errors, if it is a familiar one.
+    pub pattern: Option<Pattern>,
 }
 
 impl Judgement {

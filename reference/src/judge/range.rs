@@ -6,20 +6,28 @@ use crate::{
     precision::{Allowance, F16_MAX, Shortcuts, loss_limit},
 };
 
+/// A case's contract, and a wider one that serves only to name what went wrong.
+type Ladders = [Vec<(Class, Shortcuts)>; 2];
+
+/// Leaves the classes past `loosest` out of the contract.
+pub(crate) fn at_most(loosest: Class, mut ladders: Ladders) -> Ladders {
+    ladders[0].retain(|(class, _)| *class <= loosest);
+    ladders
+}
+
 /// Rules on an answer.
 ///
-/// `ladders` holds the case's contract, and a wider one that serves only to name what went wrong. `scale` is the size
-/// that a value can be expected to have. `out_of_range` gets the misfit and the widest allowances.
+/// `scale` is the size that a value can be expected to have. `out_of_range` gets the misfit and the widest allowances.
 pub(crate) fn rule(
     expected: &Expected,
     got: &[f64],
-    [contract, wider]: &[Vec<(Class, Shortcuts)>; 2],
+    [contract, wider]: Ladders,
     allowances: impl Fn(Shortcuts) -> Vec<Allowance>,
     scale: impl Fn(usize) -> f64,
     may_underflow: impl Fn(Shortcuts, usize) -> bool,
     out_of_range: impl Fn(&Fit, &[Allowance]) -> Option<Cause>,
 ) -> Judgement {
-    let misfit = match climb(expected, got, contract, &allowances) {
+    let misfit = match climb(expected, got, &contract, &allowances) {
         Ok((class, shortcuts, fit)) => {
             return unless_lost(expected, got, (class, shortcuts, fit), scale, |index| may_underflow(shortcuts, index));
         }
@@ -28,7 +36,7 @@ pub(crate) fn rule(
     if let Some(cause) = out_of_range(&misfit, &allowances(wider[wider.len() - 1].1)) {
         return misfit.into_judgement(Ruling::Hazard(cause), None);
     }
-    match (wider != contract).then(|| climb(expected, got, wider, &allowances)) {
+    match (wider != contract).then(|| climb(expected, got, &wider, &allowances)) {
         Some(Ok((class, ..))) => misfit.into_judgement(Ruling::Fail(Cause::LowPrecision), Some(class)),
         _ => misfit.into_judgement(Ruling::Fail(Cause::Unknown), None),
     }

@@ -20,15 +20,15 @@ mod ssm_scan;
 
 use conform_ops::{Op, Problem};
 
-use crate::{Judgement, judge::Limits, precision::Bounded};
+use crate::{Class, Judgement, judge::Limits, precision::Bounded};
 
 /// The right answer to one problem.
 pub(crate) trait Oracle: Send + Sync {
     /// The values of each output, round after round. Those that a kernel need not write are NaN.
     fn values(&self) -> Vec<Vec<f64>>;
 
-    /// Judges values in that same order.
-    fn judge(&self, got: &[Vec<f64>]) -> Judgement;
+    /// Judges values in that same order. Classes past `loosest` do not pass, even if the contract has them.
+    fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement;
 }
 
 pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
@@ -58,11 +58,11 @@ impl Oracle for Vec<Limits> {
         vec![self.iter().flat_map(|part| &part.expected.values).copied().collect()]
     }
 
-    fn judge(&self, got: &[Vec<f64>]) -> Judgement {
+    fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
         let mut rest = &got[0][..];
         let mut next =
             |part: &Limits| rest.split_off(..part.expected.values.len()).expect("the output holds each part");
-        Judgement::worst_of(self.iter().map(|part| part.judge(next(part))))
+        Judgement::worst_of(self.iter().map(|part| part.judge(next(part), loosest)))
     }
 }
 

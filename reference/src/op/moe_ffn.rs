@@ -4,7 +4,7 @@ use conform_ops::{DType, Input, Layout, Problem, moe_route::Params};
 
 use super::{Oracle, moe_route, mul_mat::Product, mul_mat_id::product};
 use crate::{
-    Judgement,
+    Class, Judgement,
     judge::{Expected, Pooling, range},
     precision::{
         Allowance, Bounded, Shortcuts, exact,
@@ -94,7 +94,7 @@ impl Oracle for Layer {
         vec![self.expected.values.clone()]
     }
 
-    fn judge(&self, got: &[Vec<f64>]) -> Judgement {
+    fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
         let (got, k, unknown) = (&got[0], self.expected.shape[0], Fingerprint::default());
         let ladders = [ladder(self.dtype, false, unknown), widest_ladder(self.dtype, unknown)];
         let scale = |index: usize| {
@@ -112,7 +112,7 @@ impl Oracle for Layer {
         range::rule(
             &self.expected,
             got,
-            &ladders,
+            range::at_most(loosest, ladders),
             |shortcuts| self.allowances(shortcuts),
             scale,
             may_underflow,

@@ -7,7 +7,7 @@ use conform_ops::{
 
 use super::Oracle;
 use crate::{
-    Judgement, decode,
+    Class, Judgement, decode,
     judge::Limits,
     precision::{Bounded, exact},
 };
@@ -104,9 +104,9 @@ impl Oracle for Routing {
         self.limits(None).map(|limits| limits.expected.values).into()
     }
 
-    fn judge(&self, got: &[Vec<f64>]) -> Judgement {
+    fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
         let [ids, weights] = self.limits(Some(&got[0]));
-        Judgement::worst_of([ids.judge(&got[0]), weights.judge(&got[1])])
+        Judgement::worst_of([ids.judge(&got[0], loosest), weights.judge(&got[1], loosest)])
     }
 }
 

@@ -28,6 +28,8 @@ impl Bounded {
     /// The result of an operation that may itself be off by this many ulps. One ulp covers truncation.
     #[inline]
     fn within(value: f64, inherited: f64, ulps: f64) -> Bounded {
+        // Zero times an unbounded error is still unbounded.
+        let inherited = if inherited.is_nan() { f64::INFINITY } else { inherited };
         Bounded { value, error: inherited + ulps * 2.0 * U_F32 * value.abs() + FLUSHED }
     }
 
@@ -53,7 +55,10 @@ impl Bounded {
             return exact(0.0);
         }
         let value = self.value.exp();
-        Bounded::within(value, value * self.error.exp_m1(), 3.0 + 2.0 * self.value.abs())
+        // A value that underflows may have an error whose `exp` overflows.
+        let inherited =
+            if self.error < 1.0 { value * self.error.exp_m1() } else { (self.value + self.error).exp() - value };
+        Bounded::within(value, inherited, 3.0 + 2.0 * self.value.abs())
     }
 
     /// The inverse of an `rsqrt` of 2 ulps, by a division of 2.5.

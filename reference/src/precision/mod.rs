@@ -13,9 +13,10 @@ pub(crate) mod mul_mat;
 pub(crate) mod ssm_scan;
 pub(crate) mod storage;
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
 pub(crate) use bounded::{Bounded, exact};
+use conform_ops::UnknownName;
 
 /// Unit roundoffs: rounding to nearest changes a value by at most this share of it, truncation by twice as much.
 pub(crate) const U_F32: f64 = 1.0 / (1u64 << 24) as f64;
@@ -147,6 +148,29 @@ pub enum Class {
     F16Accumulator,
     /// Activations quantized to 4-bit floats.
     Fp4Activations,
+}
+
+impl Class {
+    /// The class that rules nothing out.
+    pub const LOOSEST: Class = Class::Fp4Activations;
+
+    const ALL: [Class; 6] = [
+        Class::F32,
+        Class::F16Operands,
+        Class::Bf16Operands,
+        Class::Q8Activations,
+        Class::F16Accumulator,
+        Class::Fp4Activations,
+    ];
+}
+
+impl FromStr for Class {
+    type Err = UnknownName;
+
+    fn from_str(name: &str) -> Result<Class, UnknownName> {
+        let found = Class::ALL.into_iter().find(|class| class.to_string().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| UnknownName::new("precision class", name, Class::ALL))
+    }
 }
 
 impl fmt::Display for Class {

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Write};
 
-use super::{BOLD, count, plain, style};
-use crate::{Element, Finding, Report};
+use super::{BOLD, boundary, count, plain, style};
+use crate::{Control, Element, Finding, Report, Verdict};
 
 /// Other cases that are named besides the smallest. The JSON has them all.
 const MORE_CASES: usize = 2;
@@ -12,6 +12,24 @@ fn number(value: f64) -> String {
     match value.abs() {
         size if size == 0.0 || !size.is_finite() || (1e-4..1e7).contains(&size) => format!("{}", value as f32),
         _ => format!("{:e}", value as f32),
+    }
+}
+
+/// Labels the first of any number of lines.
+fn lines(
+    line: &mut impl FnMut(&str, &str) -> fmt::Result,
+    label: &str,
+    texts: impl IntoIterator<Item = impl AsRef<str>>,
+) -> fmt::Result {
+    texts.into_iter().enumerate().try_for_each(|(index, text)| line(if index == 0 { label } else { "" }, text.as_ref()))
+}
+
+fn control(Control { target, verdict }: &Control) -> String {
+    match verdict {
+        Verdict::Pass => format!("our kernels pass it on the same device ({target}), which points at these kernels"),
+        _ => format!(
+            "our kernels get {verdict} too on the same device ({target}), which points at the driver or the card"
+        ),
     }
 }
 
@@ -35,10 +53,13 @@ pub(super) fn write(out: &mut String, finding: &Finding, report: &Report) -> fmt
     if !finding.conditions.is_empty() {
         line("only with", &finding.conditions.join("; "))?;
     }
+    lines(&mut line, "boundary", finding.boundaries.iter().map(boundary))?;
+    lines(&mut line, "after", &result.after)?;
     line("smallest", &result.case)?;
     if let Some(detail) = &result.detail {
         line("what", detail)?;
     }
+    lines(&mut line, "pattern", result.pattern.iter().map(|pattern| &pattern.text))?;
     if let Some(Element { tensor, round, index, got, want, allowed }) = &result.worst {
         let round = if *round > 0 { format!(" in round {round}") } else { String::new() };
         line(
@@ -55,15 +76,13 @@ pub(super) fn write(out: &mut String, finding: &Finding, report: &Report) -> fmt
             )?;
         }
     }
-    if let Some(note) = &result.note {
-        line("note", note)?;
-    }
-    for (index, text) in result.stderr.iter().flat_map(|stderr| stderr.lines()).enumerate() {
-        line(if index == 0 { "stderr" } else { "" }, text)?;
-    }
-    for (index, case) in finding.cases.iter().skip(1).take(MORE_CASES).enumerate() {
-        line(if index == 0 { "also" } else { "" }, case)?;
-    }
+    lines(&mut line, "experiment", &finding.experiments)?;
+    lines(&mut line, "control", finding.control.iter().map(control))?;
+    let cut_short = finding.out_of_time.then_some("the search ran out of time; --budget gives it more");
+    lines(&mut line, "note", result.note.as_deref().into_iter().chain(cut_short))?;
+    lines(&mut line, "stderr", result.stderr.iter().flat_map(|stderr| stderr.lines()))?;
+    lines(&mut line, "also", finding.cases.iter().filter(|case| **case != result.case).take(MORE_CASES))?;
+    lines(&mut line, "tensors", &finding.dump)?;
     line("reproduce", &finding.reproduce)?;
     writeln!(out)
 }

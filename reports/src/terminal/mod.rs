@@ -9,7 +9,7 @@ use std::fmt::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use crate::{Report, Target, Verdict};
+use crate::{Boundary, Report, Target, Verdict};
 
 const BOLD: Style = Style::new().bold();
 
@@ -38,6 +38,41 @@ fn to_text(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
     let mut text = String::new();
     write(&mut text).expect("writing to a string cannot fail");
     text
+}
+
+/// A boundary in one line, such as `n: 8 | 9  pass (f32) | hazard (f16-clamp)`.
+fn boundary(boundary: &Boundary) -> String {
+    let side =
+        |verdict: Verdict, cause: &Option<String>, class: &Option<String>| match cause.as_ref().or(class.as_ref()) {
+            Some(word) => format!("{verdict} ({word})"),
+            None => verdict.to_string(),
+        };
+    let Boundary { key, last, first, from, to, from_class, to_class, from_cause, to_cause, .. } = boundary;
+    format!("{key}: {last} | {first}  {} | {}", side(*from, from_cause, from_class), side(*to, to_cause, to_class))
+}
+
+/// The findings of a sweep, and each target's boundaries.
+pub fn sweep(report: &Report) -> String {
+    to_text(|out| {
+        report.findings.iter().try_for_each(|finding| finding::write(out, finding, report))?;
+        for target in &report.targets {
+            heading(out, target, 0)?;
+            let runs: Vec<_> = report.results.iter().filter(|result| result.target == target.name).collect();
+            let own = report.boundaries.iter().flatten().filter(|boundary| boundary.target == target.name);
+            let mut lines: Vec<String> = own.map(boundary).collect();
+            if let (true, Some(result)) = (lines.is_empty(), runs.first()) {
+                let word = result.cause.as_ref().or(result.class.as_ref()).or(result.detail.as_ref());
+                lines.push(format!(
+                    "no boundary: {}{}",
+                    result.verdict,
+                    word.map(|word| format!(" ({word})")).unwrap_or_default()
+                ));
+            }
+            lines.iter().try_for_each(|line| writeln!(out, "  {}", plain(line)))?;
+            writeln!(out, "  {} tried", count(runs.len(), "value"))?;
+        }
+        Ok(())
+    })
 }
 
 /// The findings and the summary of each target.

@@ -17,12 +17,8 @@ pub(super) fn product(plan: &mut Plan, compute: Compute, [w, x, out]: [Tensor; 3
             tensor.part(index * len * rows * batch, [len, rows, batch, 1])
         };
         let a = slice(w, index / (outer / weights_outer), k, m);
-        plan.steps.push(Step::Gemm(Gemm {
-            compute,
-            a,
-            b: slice(x, index, k, tokens),
-            c: slice(sums, index, m, tokens),
-        }));
+        let gemm = Gemm { compute, a, b: slice(x, index, k, tokens), c: slice(sums, index, m, tokens) };
+        plan.steps.push(Step::Gemm(Box::new(gemm)));
     }
     if dtype != out.dtype {
         weights::convert(plan, sums, None, out);

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::Oracle;
 use crate::{
-    Judgement,
+    Class, Judgement,
     judge::{Expected, Pooling, range},
     precision::{
         Allowance, F16_MAX,
@@ -92,7 +92,7 @@ impl Oracle for Attention {
         vec![self.expected.values.clone()]
     }
 
-    fn judge(&self, got: &[Vec<f64>]) -> Judgement {
+    fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
         let (got, expected) = (&got[0], &self.expected);
         let allowances = |shortcuts| (0..got.len()).map(|index| self.site(index).allowance(shortcuts)).collect();
         let out_of_range = |misfit: &_, allowances: &[Allowance]| {
@@ -112,7 +112,7 @@ impl Oracle for Attention {
         range::rule(
             expected,
             got,
-            &ladders,
+            range::at_most(loosest, ladders),
             allowances,
             |at| self.site(at).scale(),
             |_, at| self.site(at).may_underflow(),

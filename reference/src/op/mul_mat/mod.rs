@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use super::Oracle;
 use crate::{
-    Judgement, decode,
+    Class, Judgement, decode,
     judge::{Expected, Pooling},
     precision::mul_mat::{Moments, Operand, Site, Token},
 };
@@ -142,7 +142,7 @@ impl Oracle for Product {
         vec![self.expected.values.clone()]
     }
 
-    fn judge(&self, got: &[Vec<f64>]) -> Judgement {
-        ruling::judge(self, &got[0])
+    fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
+        ruling::judge(self, &got[0], loosest)
     }
 }

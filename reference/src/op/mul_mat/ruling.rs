@@ -4,7 +4,7 @@ use half::{bf16, f16};
 
 use super::Product;
 use crate::{
-    Cause, Judgement,
+    Cause, Class, Judgement,
     judge::{Fit, range},
     precision::{
         Allowance, F16_MAX,
@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-pub(super) fn judge(product: &Product, got: &[f64]) -> Judgement {
+pub(super) fn judge(product: &Product, got: &[f64], loosest: Class) -> Judgement {
     let fingerprint = Fingerprint {
         all_f16: got.iter().all(|&value| f16::from_f32(value as f32).to_f64() == value),
         all_bf16: got.iter().all(|&value| bf16::from_f32(value as f32).to_f64() == value),
@@ -32,7 +32,7 @@ pub(super) fn judge(product: &Product, got: &[f64]) -> Judgement {
     range::rule(
         &product.expected,
         got,
-        &ladders,
+        range::at_most(loosest, ladders),
         allowances,
         |index| product.scale(index),
         |shortcuts, index| product.site(index).may_underflow(shortcuts),

@@ -1,60 +1,13 @@
-//! Groups one target's wrong results into findings.
+//! What the wrong cases of a finding share, and the passing cases do not.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-};
+use std::collections::BTreeSet;
 
 use conform_ops::{Case, Key, Value};
-use conform_reports::{CaseResult, Finding, Verdict};
 
 /// Values of a key that a condition lists. More than this is no longer a pattern.
 const LISTED_VALUES: usize = 6;
 /// A condition is stated only if it rules out this share of the passing cases that the ones before it leave.
 const MIN_RULED_OUT: f64 = 0.25;
-
-/// What a reproducing command needs besides the case and the target.
-pub(crate) struct Invocation<'a> {
-    pub lib: Option<&'a Path>,
-    pub seed: u64,
-}
-
-impl Invocation<'_> {
-    fn command(&self, result: &CaseResult) -> String {
-        let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.replace('\0', ""), String::from);
-        let mut command = format!("conform run {} --backend {}", result.case, quote(&result.target));
-        if let Some(lib) = self.lib {
-            command += &format!(" --lib {}", quote(&lib.to_string_lossy()));
-        }
-        if self.seed != 0 {
-            command += &format!(" --seed {}", self.seed);
-        }
-        command
-    }
-}
-
-/// `results` has one entry for each case.
-pub(crate) fn group(cases: &[Case], results: &[CaseResult], invocation: &Invocation) -> Vec<Finding> {
-    let mut groups = BTreeMap::<_, Vec<(&Case, &CaseResult)>>::new();
-    for (case, result) in cases.iter().zip(results).filter(|(_, result)| result.verdict.is_finding()) {
-        groups.entry((result.verdict, case.op(), &result.cause)).or_default().push((case, result));
-    }
-    let finding = |mut members: Vec<(&Case, &CaseResult)>| {
-        members.sort_by(|a, b| a.0.cost().work.total_cmp(&b.0.cost().work));
-        let (case, smallest) = members[0];
-        let passed =
-            |(other, result): &(&Case, &CaseResult)| other.op() == case.op() && result.verdict == Verdict::Pass;
-        let passing = cases.iter().zip(results).filter(passed).map(|(case, _)| case).collect();
-        let wrong: Vec<&Case> = members.iter().map(|(case, _)| *case).collect();
-        Finding {
-            smallest: smallest.clone(),
-            cases: members.iter().map(|(_, result)| result.case.clone()).collect(),
-            conditions: conditions(&wrong, passing),
-            reproduce: invocation.command(smallest),
-        }
-    };
-    groups.into_values().map(finding).collect()
-}
 
 /// Something that holds for a key in every wrong case.
 struct Condition<'a> {
@@ -92,7 +45,7 @@ impl<'a> Condition<'a> {
 }
 
 /// The few conditions that best set the wrong cases apart from the passing ones. One case is no pattern.
-fn conditions(wrong: &[&Case], mut passing: Vec<&Case>) -> Vec<String> {
+pub(super) fn conditions(wrong: &[&Case], mut passing: Vec<&Case>) -> Vec<String> {
     let candidates: Vec<Condition> = wrong[0].values().map(|(key, _)| Condition::new(key, wrong)).collect();
     let mut stated = Vec::new();
     while wrong.len() > 1 && !passing.is_empty() {

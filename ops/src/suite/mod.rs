@@ -1,4 +1,14 @@
 //! Named sets of cases.
+//!
+//! An op's module lists the cases that follow from its own kernels and formats. Each module here covers one kind of
+//! fault in every op.
+
+mod crossed;
+mod history;
+mod large;
+mod pairwise;
+mod range;
+mod skinny;
 
 use std::{collections::HashSet, fmt, str::FromStr};
 
@@ -10,12 +20,14 @@ use crate::{Case, DType, Op, UnknownName};
 pub enum Suite {
     /// Every op and type, in seconds.
     Smoke,
-    /// Every kernel switch, tail and view.
+    /// Every kind of fault, in cheap cases.
     Standard,
+    /// Real layer sizes, and tensors past 2 and 4 GiB.
+    Large,
 }
 
 impl Suite {
-    const ALL: [Suite; 2] = [Suite::Smoke, Suite::Standard];
+    const ALL: [Suite; 3] = [Suite::Smoke, Suite::Standard, Suite::Large];
 
     /// The cases of one op, without repeats, in the order in which they run.
     pub fn cases(self, op: Op) -> Vec<Case> {
@@ -35,7 +47,15 @@ impl Suite {
             cases.take(if self == Suite::Smoke { 4 } else { usize::MAX })
         };
         let mut seen = HashSet::new();
-        let listed = (op.spec().suite)(self).into_iter().map(parse);
+        let mut listed = (op.spec().suite)(self);
+        if self >= Suite::Standard {
+            // Small cases follow the skinny ones, and show what those left behind.
+            listed.extend([skinny::keys, crossed::keys, range::keys, history::keys].iter().flat_map(|keys| keys(op)));
+        }
+        if self >= Suite::Large {
+            listed.extend(large::keys(op));
+        }
+        let listed = listed.into_iter().map(parse);
         listed.chain(foreign.iter().flat_map(for_type)).filter(|case| seen.insert(case.clone())).collect()
     }
 }
@@ -45,6 +65,7 @@ impl fmt::Display for Suite {
         f.pad(match self {
             Suite::Smoke => "smoke",
             Suite::Standard => "standard",
+            Suite::Large => "large",
         })
     }
 }

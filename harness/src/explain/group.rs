@@ -1,0 +1,56 @@
+//! Groups wrong results by what the judge said of them.
+
+use std::collections::BTreeMap;
+
+use conform_ops::{Case, DType};
+use conform_reports::{CaseResult, Pattern, Verdict};
+
+/// One wrong result.
+pub(super) struct Member<'a> {
+    /// Its case, after those that provoke it.
+    pub sequence: Vec<Case>,
+    pub result: &'a CaseResult,
+}
+
+impl Member<'_> {
+    pub fn case(&self) -> &Case {
+        &self.sequence[self.sequence.len() - 1]
+    }
+}
+
+pub(super) struct Group<'a> {
+    /// Smallest first.
+    pub members: Vec<Member<'a>>,
+    /// Whether its cause says too little for one fault to be assumed.
+    pub may_be_several: bool,
+}
+
+pub(super) fn sort(members: &mut [Member]) {
+    let work = |member: &Member| member.sequence.iter().map(|case| case.cost().work).sum::<f64>();
+    members.sort_by(|a, b| work(a).total_cmp(&work(b)));
+}
+
+/// `results` has one entry for each case. Victims of history are grouped by the op that provokes them.
+pub(super) fn by_cause<'a>(cases: &[Case], results: &'a [CaseResult], foreign: &[DType]) -> Vec<Group<'a>> {
+    let mut groups = BTreeMap::<_, Vec<Member>>::new();
+    for (case, result) in cases.iter().zip(results).filter(|(_, result)| result.verdict.is_finding()) {
+        let provokers = result.after.iter().filter_map(|id| Case::parse(id, foreign).ok());
+        let sequence: Vec<Case> = provokers.chain([case.clone()]).collect();
+        // A race shows as whatever it happens to hit.
+        let cause = result.cause.as_ref().filter(|_| result.verdict != Verdict::Flaky);
+        groups.entry((result.verdict, sequence[0].op(), cause)).or_default().push(Member { sequence, result });
+    }
+    let group = |((verdict, ..), mut members): ((Verdict, _, _), Vec<Member<'a>>)| {
+        sort(&mut members);
+        let may_be_several = matches!(verdict, Verdict::Fail | Verdict::Crash) && members[0].sequence.len() == 1;
+        Group { members, may_be_several }
+    };
+    groups.into_iter().map(group).collect()
+}
+
+/// The kind of pattern that most members show, if at least a quarter of them do, as the smallest of those shows it.
+pub(super) fn usual_pattern(members: &[Member]) -> Option<Pattern> {
+    let patterns = || members.iter().filter_map(|member| member.result.pattern.as_ref());
+    let count = |pattern: &&Pattern| patterns().filter(|other| other.kind == pattern.kind).count();
+    patterns().rev().max_by_key(count).filter(|pattern| 4 * count(pattern) >= members.len()).cloned()
+}

@@ -1,0 +1,143 @@
+//! Turns one target's wrong results into findings: grouped by cause, shrunk, bounded and explained.
+
+mod conditions;
+mod control;
+mod dump;
+mod experiment;
+mod group;
+mod shrink;
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use conform_backends::Target;
+use conform_ops::{Case, DType};
+use conform_reference::Class;
+use conform_reports::{CaseResult, Finding, Verdict};
+pub(crate) use control::Controls;
+use group::{Group, Member};
+use shrink::Shrunk;
+
+use crate::{output, probe::Prober, run::Settings};
+
+/// How many faults one op, verdict and cause are searched for.
+const MAX_FAULTS: usize = 4;
+
+/// How findings are made in one run.
+pub(crate) struct Inquiry<'a> {
+    pub settings: &'a Settings,
+    /// The `--lib` of a reproducing command.
+    pub lib: Option<&'a Path>,
+    /// The loaded library's own types.
+    pub foreign: &'a [DType],
+    /// What is left for all searches.
+    pub budget: Duration,
+    /// The groups that are still to share it.
+    pub groups: usize,
+    pub dump: Option<&'a Path>,
+    pub controls: Controls,
+}
+
+/// The groups that some results make. `cases` has one for each.
+pub(crate) fn count_groups(cases: &[Case], results: &[CaseResult], foreign: &[DType]) -> usize {
+    group::by_cause(cases, results, foreign).len()
+}
+
+/// A fault with the results that it explains.
+struct Fault<'a> {
+    shrunk: Shrunk,
+    members: Vec<Member<'a>>,
+    experiments: Vec<String>,
+    out_of_time: bool,
+}
+
+impl Inquiry<'_> {
+    /// `results` has one entry for each case.
+    pub fn findings(&mut self, target: &Target, cases: &[Case], results: &[CaseResult]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for group in group::by_cause(cases, results, self.foreign) {
+            // Most searches take a moment, so each may have twice its share.
+            let (start, share) = (Instant::now(), self.budget.mul_f64((2.0 / self.groups.max(1) as f64).min(1.0)));
+            let mut prober = Prober::new(target, self.settings, Some(start + share));
+            let faults = faults(group, &mut prober);
+            (self.budget, self.groups) = (self.budget.saturating_sub(start.elapsed()), self.groups.saturating_sub(1));
+            drop(prober);
+            findings.extend(faults.into_iter().map(|fault| self.finding(target, fault, cases, results)));
+        }
+        findings
+    }
+
+    fn finding(&mut self, target: &Target, fault: Fault, cases: &[Case], results: &[CaseResult]) -> Finding {
+        let Fault { shrunk: Shrunk { sequence, mut result, boundaries, .. }, members, experiments, out_of_time } =
+            fault;
+        let case = &sequence[sequence.len() - 1];
+        let passed =
+            |(other, result): &(&Case, &CaseResult)| other.op() == case.op() && result.verdict == Verdict::Pass;
+        let passing = cases.iter().zip(results).filter(passed).map(|(case, _)| case).collect();
+        let wrong: Vec<&Case> = members.iter().map(|member| member.case()).collect();
+        // A smallest case has too few heads and tiles to show a pattern.
+        result.pattern = group::usual_pattern(&members).or(result.pattern);
+        let saved = self.dump.map(|folder| dump::save(folder, target, self.settings, &sequence));
+        let dump = saved.and_then(|saved| {
+            saved.inspect_err(|reason| output::warning(&format!("cannot save {case}: {reason}"))).ok()
+        });
+        Finding {
+            cases: members.iter().map(|member| member.result.case.clone()).collect(),
+            // What a victim of history looks like says nothing.
+            conditions: if sequence.len() == 1 { conditions::conditions(&wrong, passing) } else { Vec::new() },
+            boundaries,
+            experiments,
+            control: self.controls.judge(target, self.settings, &sequence),
+            out_of_time,
+            dump,
+            reproduce: self.command(target, &sequence, result.verdict),
+            smallest: result,
+        }
+    }
+
+    fn command(&self, target: &Target, sequence: &[Case], verdict: Verdict) -> String {
+        let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.replace('\0', ""), String::from);
+        let ids: Vec<String> = sequence.iter().map(Case::to_string).collect();
+        let mut command = format!("conform run {} --backend {}", ids.join(" "), quote(&target.name()));
+        if let Some(lib) = self.lib.filter(|_| target.family() == conform_backends::Family::Ggml) {
+            command += &format!(" --lib {}", quote(&lib.to_string_lossy()));
+        }
+        if self.settings.seed != 0 {
+            command += &format!(" --seed {}", self.settings.seed);
+        }
+        if self.settings.loosest != Class::LOOSEST {
+            command += &format!(" --require {}", self.settings.loosest);
+        }
+        if verdict == Verdict::Flaky {
+            command += &format!(" --repeat {}", self.settings.repeat.max(1000));
+        }
+        command
+    }
+}
+
+/// Shrinks the smallest member, sets aside those that the same fault explains, and goes on with the rest.
+fn faults<'a>(Group { mut members, may_be_several }: Group<'a>, prober: &mut Prober) -> Vec<Fault<'a>> {
+    let mut faults: Vec<Fault> = Vec::new();
+    for attempt in 1.. {
+        let Some(smallest) = members.first() else { break };
+        let mut shrunk = shrink::shrink(prober, &smallest.sequence, smallest.result);
+        let is_last = !may_be_several || attempt == MAX_FAULTS;
+        let (mut explained, mut rest) = (vec![members.remove(0)], Vec::new());
+        for member in members {
+            let is_explained = is_last || shrunk.explains(prober, member.case()).unwrap_or(true);
+            if is_explained { explained.push(member) } else { rest.push(member) }
+        }
+        members = rest;
+        match faults.iter_mut().find(|fault| prober.is_out_of_time || fault.shrunk.resembles(&shrunk)) {
+            Some(fault) => fault.members.extend(explained),
+            None => {
+                let experiments = experiment::run(prober, &mut shrunk);
+                faults.push(Fault { shrunk, members: explained, experiments, out_of_time: prober.is_out_of_time });
+            }
+        }
+    }
+    faults.iter_mut().for_each(|fault| group::sort(&mut fault.members));
+    faults
+}

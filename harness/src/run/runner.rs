@@ -1,0 +1,167 @@
+//! Runs cases on one target, in a worker that is restarted whenever it is lost or cannot be trusted.
+
+use std::time::{Duration, Instant};
+
+use conform_backends::{Answer, Refusal, Target};
+use conform_ops::{Case, DType, Op};
+use conform_reports::{CaseResult, Verdict};
+
+use super::{prepare::Prepared, result::Blank};
+use crate::worker::{self, Frame, Loss, Patience, Worker};
+
+/// What any case may take.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// What it may take once the target has hung: ten times the slowest case that finished, but at least this.
+const SHORT_PATIENCE: Duration = Duration::from_secs(10);
+/// What a case may take while its kernel is compiled; and what the same op and types get once that was not enough.
+const COMPILING: Duration = Duration::from_secs(180);
+const COMPILING_AGAIN: Duration = Duration::from_secs(20);
+/// Multiply-adds a second that even a software renderer manages. Large cases get more time at this rate.
+const SLOWEST_RATE: f64 = 2e7;
+
+pub(crate) struct Runner<'a> {
+    pub target: &'a Target,
+    worker: Option<Worker>,
+    /// The cases that the latest worker has been given, in order.
+    history: Vec<Case>,
+    fixed_timeout: Option<Duration>,
+    /// A case that is still running then is given up, and not blamed.
+    pub deadline: Option<Instant>,
+    slowest: Duration,
+    has_hung: bool,
+    slow_to_compile: Vec<(Op, Vec<DType>)>,
+    /// Why the target cannot be used any more, if so.
+    pub lost: Option<String>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(target: &'a Target, fixed_timeout: Option<Duration>) -> Runner<'a> {
+        let (history, slow_to_compile, slowest) = Default::default();
+        Runner {
+            target,
+            worker: None,
+            history,
+            fixed_timeout,
+            deadline: None,
+            slowest,
+            has_hung: false,
+            slow_to_compile,
+            lost: None,
+        }
+    }
+
+    /// Another runner on the same target, which has learnt as much about its speed and has no worker yet.
+    pub fn sibling(&self) -> Runner<'a> {
+        let slow_to_compile = self.slow_to_compile.clone();
+        Runner {
+            slowest: self.slowest,
+            has_hung: self.has_hung,
+            slow_to_compile,
+            ..Runner::new(self.target, self.fixed_timeout)
+        }
+    }
+
+    /// Has the next case run in a fresh worker.
+    pub fn restart(&mut self) {
+        self.worker = None;
+    }
+
+    pub fn has_worker(&self) -> bool {
+        self.worker.is_some()
+    }
+
+    /// What ran before the last case, in its worker.
+    pub fn earlier(&self) -> &[Case] {
+        self.history.split_last().map_or(&[], |(_, earlier)| earlier)
+    }
+
+    fn patience(&self, case: &Case) -> Patience {
+        let base = if self.has_hung { (10 * self.slowest).clamp(SHORT_PATIENCE, PATIENCE) } else { PATIENCE };
+        let for_work = Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64);
+        let compiling =
+            if self.slow_to_compile.contains(&(case.op(), case.types())) { COMPILING_AGAIN } else { COMPILING };
+        let [time, while_compiling] = [base, compiling].map(|time| self.fixed_timeout.unwrap_or(time + for_work));
+        Patience { time, while_compiling, deadline: self.deadline }
+    }
+
+    fn take_worker(&mut self) -> Result<Worker, String> {
+        if let Some(reason) = &self.lost {
+            return Err(reason.clone());
+        }
+        let worker = self.worker.take().map(Ok).unwrap_or_else(|| {
+            self.history.clear();
+            Worker::open(self.target)
+        });
+        worker.map_err(|reason| self.lost.insert(format!("it cannot be opened: {}", reason.trim())).clone())
+    }
+
+    /// The target's answer, or else the case's result.
+    pub fn ask(&mut self, case: &Case, problem: &Frame) -> Result<Answer, Box<CaseResult>> {
+        let blank = || Blank::new(self.target, case);
+        let (blank, taken) = (blank(), self.take_worker());
+        let mut worker = match taken {
+            Ok(worker) => worker,
+            Err(reason) => return Err(Box::new(blank.not_run(Verdict::Skipped, &reason))),
+        };
+        self.history.push(case.clone());
+        let start = Instant::now();
+        let reply = match worker.run(problem, self.patience(case)) {
+            Ok(reply) => reply,
+            Err(loss) => return Err(Box::new(self.after_loss(case, problem, loss))),
+        };
+        self.slowest = self.slowest.max(start.elapsed());
+        let answer = match reply {
+            Err(Refusal::Failed(reason)) => {
+                return Err(Box::new(blank.lost(Verdict::Crash, "device-error", reason, worker.stop())));
+            }
+            // Other memory may have been hit too, and the next case must not be blamed for that.
+            Ok(answer) if !answer.damage.is_empty() => return Ok(answer),
+            Ok(answer) => Ok(answer),
+            Err(Refusal::Unsupported(reason)) => Err(blank.not_run(Verdict::Unsupported, &reason)),
+            Err(Refusal::Skipped(reason)) => Err(blank.not_run(Verdict::Skipped, &reason)),
+        };
+        self.worker = Some(worker);
+        answer.map_err(Box::new)
+    }
+
+    fn after_loss(&mut self, case: &Case, problem: &Frame, loss: Loss) -> CaseResult {
+        let blank = Blank::new(self.target, case);
+        match loss {
+            Loss::Died { cause, how, stderr } => match worker::rejection(self.target, problem) {
+                Some(words) => {
+                    blank.not_run(Verdict::Skipped, &format!("unknown ABI: the library rejects the op: {words}"))
+                }
+                None => blank.lost(Verdict::Crash, cause, how, stderr),
+            },
+            Loss::Hung { after, stderr } => {
+                self.has_hung = true;
+                blank.lost(Verdict::Timeout, "hang", format!("no answer within {after:.0?}"), stderr)
+            }
+            Loss::StillCompiling { .. } => {
+                self.slow_to_compile.push((case.op(), case.types()));
+                blank.not_run(Verdict::Skipped, &format!("{loss}; --timeout gives it longer"))
+            }
+            Loss::Interrupted | Loss::OutOfTime => blank.not_run(Verdict::Skipped, &loss.to_string()),
+        }
+    }
+
+    /// The result of an answer that [`Runner::ask`] gave.
+    pub fn judge(&mut self, prepared: &Prepared, answer: &Answer) -> CaseResult {
+        let blank = Blank::new(self.target, &prepared.case);
+        match prepared.judge(&answer.outputs) {
+            Some(judgement) => blank.judged(judgement, &answer.damage),
+            None => {
+                let stderr = self.worker.take().map(Worker::stop).unwrap_or_default();
+                blank.lost(Verdict::Crash, "unknown", "the answer has the wrong size".to_owned(), stderr)
+            }
+        }
+    }
+
+    /// Runs a case once, and judges it.
+    pub fn attempt(&mut self, prepared: &Prepared) -> CaseResult {
+        match self.ask(&prepared.case, &prepared.problem) {
+            Ok(answer) => self.judge(prepared, &answer),
+            Err(result) => *result,
+        }
+    }
+}

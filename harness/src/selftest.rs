@@ -1,0 +1,139 @@
+//! Tests the harness itself: `standard` must catch each planted fault, and accuse no correct variant.
+
+use std::{sync::Mutex, thread};
+
+use conform_backends::{Answer, Planted, Target};
+use conform_ops::{DType, Op, Problem, Suite};
+use conform_reference::Ruling;
+use conform_reports::{CaseResult, Verdict};
+use serde::Serialize;
+use serde_bytes::ByteBuf;
+
+use crate::{
+    run::{Prepared, Preparer, Runner, Settings},
+    system,
+};
+
+/// A correct variant runs one in this many of the cases that it changes, and another seed picks others.
+const VARIANT_SHARE: u64 = 4;
+/// How often an error is halved at most. By then it is below the rounding of f32.
+const MAX_HALVINGS: i32 = 30;
+
+/// What became of one planted fault or correct variant.
+#[derive(Debug, Serialize)]
+pub(crate) struct Trial {
+    pub op: &'static str,
+    pub name: &'static str,
+    /// `None` for a correct variant.
+    pub kind: Option<&'static str>,
+    /// The cases that were judged on it.
+    pub cases: usize,
+    /// The first result that was wrong: a detection, or a false alarm.
+    pub wrong: Option<CaseResult>,
+    /// For a fault that leaves finite numbers, the smallest share of its error that this case still catches, as a
+    /// share of the output's RMS.
+    pub smallest: Option<f64>,
+}
+
+/// Halves the difference between a right and a wrong answer for as long as it is caught.
+fn smallest_error(problem: &Problem, prepared: &Prepared, right: &Answer, wrong: &Answer) -> Option<f64> {
+    let is_float = matches!(&problem.outputs[..], [output] if output.layout.dtype == DType::F32);
+    let floats = |answer: &Answer| -> Vec<f32> {
+        answer.outputs[0].as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect()
+    };
+    let (right, wrong) = (floats(right), floats(wrong));
+    let pairs =
+        || right.iter().zip(&wrong).filter(|(right, _)| right.is_finite()).map(|(a, b)| (f64::from(*a), f64::from(*b)));
+    let error = (pairs().map(|(a, b)| (a - b).powi(2)).sum::<f64>() / pairs().map(|(a, _)| a * a).sum::<f64>()).sqrt();
+    if !is_float || !error.is_normal() {
+        return None;
+    }
+    let is_caught = |share: &f32| {
+        let blend = right
+            .iter()
+            .zip(&wrong)
+            .flat_map(|(a, b)| if a.is_finite() { a + share * (b - a) } else { *a }.to_le_bytes());
+        prepared
+            .judge(&[ByteBuf::from(blend.collect::<Vec<u8>>())])
+            .is_some_and(|judgement| judgement.ruling != Ruling::Pass)
+    };
+    (0..=MAX_HALVINGS)
+        .map(|halvings| 0.5f32.powi(halvings))
+        .take_while(is_caught)
+        .last()
+        .map(|share| f64::from(share) * error)
+}
+
+/// Runs an op's suite on each change to that op, until the change has given a wrong result.
+fn try_op(op: Op, sound: &Target, planted: &[Planted], settings: &Settings) -> Vec<Trial> {
+    let trial = |planted: &Planted| Trial {
+        op: op.name(),
+        name: planted.name,
+        kind: planted.kind,
+        cases: 0,
+        wrong: None,
+        smallest: None,
+    };
+    let own = planted.iter().filter(|planted| planted.op == op);
+    let mut trials: Vec<_> = own.map(|planted| (planted, Runner::new(&planted.target, None), trial(planted))).collect();
+    let (mut preparer, mut sound) = (Preparer::new(settings), Runner::new(sound, None));
+    for case in Suite::Standard.cases(op) {
+        if system::interrupted() || trials.iter().all(|(.., trial)| trial.wrong.is_some()) {
+            break;
+        }
+        let Ok(problem) = preparer.problem(&case) else { continue };
+        let is_for_variants = (case.stable_hash() ^ settings.seed).is_multiple_of(VARIANT_SHARE);
+        let mut prepared = None;
+        for (planted, runner, trial) in &mut trials {
+            if trial.wrong.is_some() || !planted.applies(&problem) || (planted.kind.is_none() && !is_for_variants) {
+                continue;
+            }
+            let prepared = prepared.get_or_insert_with(|| preparer.with_reference(&problem));
+            let answer = runner.ask(&case, &prepared.problem);
+            let result = match &answer {
+                Ok(answer) => runner.judge(prepared, answer),
+                Err(result) => CaseResult::clone(result),
+            };
+            trial.cases += usize::from(result.verdict.is_tested());
+            if !result.verdict.is_finding() {
+                continue;
+            }
+            // A case that is wrong without the fault has detected nothing.
+            let right = sound
+                .ask(&case, &prepared.problem)
+                .ok()
+                .filter(|right| sound.judge(prepared, right).verdict == Verdict::Pass);
+            if planted.kind.is_none() || right.is_some() {
+                trial.smallest = right
+                    .zip(answer.ok())
+                    .and_then(|(right, wrong)| smallest_error(&problem, prepared, &right, &wrong));
+                trial.wrong = Some(result);
+                runner.restart();
+            }
+        }
+    }
+    trials.into_iter().map(|(.., trial)| trial).collect()
+}
+
+/// The trials of these ops, in the order of [`Planted::all`]. `done` hears of each op.
+pub(crate) fn run(ops: &[Op], settings: &Settings, done: impl Fn(Op, &[Trial]) + Sync) -> Vec<Trial> {
+    let (sound, planted) = Planted::all();
+    let (queue, trials) = (Mutex::new(ops.iter()), Mutex::new(Vec::new()));
+    let next = || queue.lock().expect("no holder panics").next();
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(4) {
+            scope.spawn(|| {
+                while let Some(&op) = next() {
+                    let own = try_op(op, &sound, &planted, settings);
+                    done(op, &own);
+                    trials.lock().expect("no holder panics").extend(own);
+                }
+            });
+        }
+    });
+    let mut trials: Vec<Trial> = trials.into_inner().expect("no holder panics");
+    trials.sort_by_key(|trial| {
+        planted.iter().position(|planted| (planted.op.name(), planted.name) == (trial.op, trial.name))
+    });
+    trials
+}
