@@ -45,9 +45,14 @@ impl Case {
         if types.is_empty() { vec![DType::F32] } else { types }
     }
 
+    /// The keys that its id spells out, with their values.
+    pub fn spelt(&self) -> impl Iterator<Item = (&'static Key, &Value)> {
+        self.values().filter(|(key, value)| key.is_always_printed() || **value != key.default())
+    }
+
     /// The keys that an id may omit, and that do not have their defaults.
     pub fn options(&self) -> impl Iterator<Item = &'static Key> {
-        self.values().filter(|(key, value)| !key.is_always_printed() && **value != key.default()).map(|(key, _)| key)
+        self.spelt().map(|(key, _)| key).filter(|key| !key.is_always_printed())
     }
 
     /// Whether it has no options.
@@ -169,8 +174,7 @@ impl Case {
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.op)?;
-        let shown = self.values().filter(|(key, value)| key.is_always_printed() || **value != key.default());
-        for (index, (key, value)) in shown.enumerate() {
+        for (index, (key, value)) in self.spelt().enumerate() {
             write!(f, "{}{}={value}", if index == 0 { '/' } else { ',' }, key.name())?;
         }
         Ok(())

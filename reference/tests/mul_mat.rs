@@ -4,7 +4,7 @@ mod support;
 
 use approx::assert_relative_eq;
 use conform_ops::{DType, Input, Output, Problem, mul_mat::weight_matrix};
-use conform_reference::{Cause, Check, Class, Reference, Ruling, decode};
+use conform_reference::{Cause, Check, Class, Pattern, Reference, Ruling, decode};
 use half::{bf16, f16};
 use proptest::prelude::*;
 use support::*;
@@ -227,7 +227,10 @@ fn small_and_local_faults_fail() {
         assert!(matches!(judgement.ruling, Ruling::Fail(_)) && judgement.error > judgement.limit, "{judgement:?}");
         judgement
     };
-    faulty("data=exact", &|_, value| value * 1.001);
+    let scaled = faulty("data=exact", &|_, value| value * 1.001);
+    assert!(matches!(scaled.pattern, Some(Pattern::Gain(gain)) if (gain - 1.001).abs() < 1e-6));
+    let late = faulty("data=normal", &|at, value| if at / 64 >= 13 { -value } else { value });
+    assert_eq!(late.pattern, Some(Pattern::PastIndex { axis: "token", first: 13 }));
     assert_eq!(faulty("data=normal", &|_, value| value * 1.02).check, Check::Gain);
     let jitter = |at: usize| if at.count_ones().is_multiple_of(2) { 0.55 } else { -0.55 };
     assert_eq!(
@@ -237,6 +240,7 @@ fn small_and_local_faults_fail() {
 
     let tail = faulty("data=normal", &|at, value| if at % 64 >= 60 { f32::NAN } else { value });
     assert_eq!(tail.extent.as_deref(), Some("128 of 2048 values of out are wrong, row 60 to 63 of 64"));
+    assert_eq!(tail.pattern, Some(Pattern::Tail { axis: "row", count: 4 }));
     let unwritten = faulty("data=normal", &|at, value| if at == 70 { f32::from_bits(Output::POISON) } else { value });
     assert_eq!((unwritten.ruling, unwritten.worst.index), (Ruling::Fail(Cause::UnwrittenOutput), [6, 1, 0, 0]));
 }

@@ -23,7 +23,7 @@ pub(crate) fn run(arguments: &RunArguments) -> Result<Exit, Error> {
         return Err(Error::CannotTest("nothing was tested: no case matches these filters".to_owned()));
     }
     let (targets, mut report) = (&session.selection.targets, session.report(suite));
-    let outcomes = run::run(&cases, targets, &session.settings);
+    let mut outcomes = run::run(&cases, targets, &session.settings);
 
     let mut inquiry = session.inquiry(arguments.budget, 0, arguments.dump.as_deref());
     inquiry.groups =
@@ -35,8 +35,8 @@ pub(crate) fn run(arguments: &RunArguments) -> Result<Exit, Error> {
             arguments.budget
         ));
     }
-    for (target, outcome) in targets.iter().zip(&outcomes) {
-        report.findings.extend(inquiry.findings(target, &cases, &outcome.results));
+    for (target, outcome) in targets.iter().zip(&mut outcomes) {
+        report.findings.extend(inquiry.findings(target, &cases, &mut outcome.results));
         report.precision.extend(precision::summarize(&cases, &outcome.results));
     }
     session.finish(report, outcomes, terminal::report)

@@ -69,11 +69,11 @@ pub(crate) fn sweep(arguments: &SweepArguments) -> Result<Exit, Error> {
             report.warnings.push(warning);
         }
         // A victim's result stands for the value that provoked it, and follows that value's own case in a finding.
-        let (mut cases, results): (Vec<Case>, Vec<_>) = found.results.into_iter().unzip();
+        let (mut cases, mut results): (Vec<Case>, Vec<_>) = found.results.into_iter().unzip();
         for (case, result) in cases.iter_mut().zip(&results) {
             *case = then.clone().filter(|_| !result.after.is_empty()).unwrap_or(case.clone());
         }
-        let mut findings = session.inquiry(Duration::ZERO, 0, None).findings(target, &cases, &results);
+        let mut findings = session.inquiry(Duration::ZERO, 0, None).findings(target, &cases, &mut results);
         for finding in &mut findings {
             let bounds = |boundary: &&conform_reports::Boundary| {
                 [&boundary.from_cause, &boundary.to_cause].contains(&&finding.smallest.cause)

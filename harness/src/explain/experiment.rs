@@ -2,11 +2,12 @@
 
 use conform_ops::{Case, Problem, Value};
 use conform_reference::{Reference, decode};
-use conform_reports::Verdict;
+use conform_reports::{CaseResult, Verdict};
 
 use super::shrink::Shrunk;
 use crate::{axis::Axis, probe::Prober};
 
+const F16_MAX: f64 = 65504.0;
 /// Activations in the blocks whose sums 8-bit kernels keep.
 const BLOCK: usize = 32;
 /// How far the data of a stall is scaled each way. It stays within the normal range of f16.
@@ -17,8 +18,8 @@ fn scaled_input(problem: &Problem) -> Option<&conform_ops::Input> {
     ["v", "x"].into_iter().find_map(|name| problem.input(name))
 }
 
-/// The largest magnitudes in a case, in words.
-fn magnitudes(prober: &mut Prober, case: &Case) -> Option<String> {
+/// The largest magnitude in that input; and the same in words, with the largest block sum and result.
+fn magnitudes(prober: &mut Prober, case: &Case) -> Option<(f64, String)> {
     let problem = prober.preparer.problem(case).ok()?;
     let input = scaled_input(&problem)?;
     let (mut value, mut block_sum) = (0.0f64, 0.0f64);
@@ -35,7 +36,7 @@ fn magnitudes(prober: &mut Prober, case: &Case) -> Option<String> {
     } else {
         String::new()
     };
-    Some(format!("{} reaches {value:.2e}{blocks} and a result {result:.2e}", input.name))
+    Some((value, format!("{} reaches {value:.2e}{blocks} and a result {result:.2e}", input.name)))
 }
 
 /// The nearest value of a magnitude at which the case passes, in one direction. The inner `None` is that none does.
@@ -56,7 +57,7 @@ fn scaling(what: &str, shift: i64) -> String {
 }
 
 fn test_range(prober: &mut Prober, shrunk: &mut Shrunk, direction: i64, lines: &mut Vec<String>) -> Option<()> {
-    let (case, mut cured) = (shrunk.case().clone(), Vec::new());
+    let (case, mut cured, mut largest) = (shrunk.case().clone(), Vec::new(), 0.0);
     let keys = [("mag", "the data"), ("mag_w", "the weights")];
     let keys = if case.get("mag_w").is_some() { &[("mag", "the activations"), keys[1]][..] } else { &keys[..1] };
     for &(key, what) in keys {
@@ -68,27 +69,39 @@ fn test_range(prober: &mut Prober, shrunk: &mut Shrunk, direction: i64, lines: &
         let wrong = right - direction;
         shrunk.bound(prober, 0, &axis, (right.min(wrong), right.max(wrong)))?;
         lines.push(format!("{} cures it", scaling(what, right - axis.value())));
-        if cured.is_empty() {
-            lines.extend(magnitudes(prober, &axis.at(right)?).map(|sizes| format!("right while {sizes}")));
-            lines.extend(magnitudes(prober, &axis.at(wrong)?).map(|sizes| format!("wrong once {sizes}")));
+        if let (true, Some((_, before)), Some((input, after))) =
+            (cured.is_empty(), magnitudes(prober, &axis.at(right)?), magnitudes(prober, &axis.at(wrong)?))
+        {
+            lines.extend([format!("right while {before}"), format!("wrong once {after}")]);
+            largest = input;
         }
         cured.push(key);
     }
-    let is_block_sum = shrunk.result.cause.as_deref() == Some("block-sum-overflow");
-    lines.extend(
-        match cured[..] {
-            [] => Some("so the range of f16 is not confirmed as the cause"),
-            ["mag", "mag_w"] => Some("so it is the products or their sums that leave the range, and no operand"),
-            ["mag"] if is_block_sum => Some("so it is the sums of the activations' blocks that overflow"),
-            ["mag"] if keys.len() > 1 => {
-                Some("so it is the activations, or their scales or block sums, that leave the range")
-            }
-            ["mag_w"] => Some("so it is the weights that leave the range"),
-            _ => None,
-        }
-        .map(str::to_owned),
-    );
+    let conclusion = match (&cured[..], shrunk.result.cause.as_deref()) {
+        ([], _) => "the range of f16 is not confirmed as the cause",
+        (["mag_w"], _) => "it is the weights that leave the range",
+        (["mag", "mag_w"], _) => "it is the products or their sums that leave the range, and no operand",
+        (_, Some("block-sum-overflow")) => "it is the sums of the activations' blocks that overflow",
+        _ if direction > 0 && keys.len() > 1 => "it is the activations, or their 8-bit scales, that underflow",
+        _ if direction > 0 => "it is the data, or something made from it, that underflows",
+        _ if largest > F16_MAX => "it is an operand that overflows",
+        _ => "it is a sum or another intermediate that overflows, and no operand",
+    };
+    lines.push(format!("so {conclusion}"));
     Some(())
+}
+
+/// The case at the least magnitude that still goes wrong, with its result, if that has another cause.
+///
+/// Data far out of range overflows everything at once, and looks like any overflow. What gives way first is the cause.
+pub(super) fn breaking_point(prober: &mut Prober, case: &Case, result: &CaseResult) -> Option<(Case, CaseResult)> {
+    let axis = Axis { case, key: "mag" };
+    if result.cause.as_deref() != Some("f16-overflow") || case.get("mag") <= Some(&Value::Int(0)) {
+        return None;
+    }
+    let (_, first) = axis.bisect(0, axis.value(), |case| Some(prober.probe(&[case])?.verdict != Verdict::Pass))?;
+    let there = prober.probe(&[axis.at(first)?])?;
+    (there.verdict == Verdict::Hazard && there.cause != result.cause).then_some((axis.at(first)?, there))
 }
 
 fn test_stall(prober: &mut Prober, shrunk: &Shrunk, lines: &mut Vec<String>) -> Option<()> {

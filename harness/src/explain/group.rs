@@ -1,15 +1,20 @@
 //! Groups wrong results by what the judge said of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use conform_ops::{Case, DType};
 use conform_reports::{CaseResult, Pattern, Verdict};
+
+/// The cases whose causes were taken from others, with those others and their results.
+pub(super) type Namesakes = HashMap<Case, (Case, CaseResult)>;
 
 /// One wrong result.
 pub(super) struct Member<'a> {
     /// Its case, after those that provoke it.
     pub sequence: Vec<Case>,
     pub result: &'a CaseResult,
+    /// The case whose result gave it its cause, if that is another.
+    pub named_by: Option<&'a (Case, CaseResult)>,
 }
 
 impl Member<'_> {
@@ -27,18 +32,28 @@ pub(super) struct Group<'a> {
 
 pub(super) fn sort(members: &mut [Member]) {
     let work = |member: &Member| member.sequence.iter().map(|case| case.cost().work).sum::<f64>();
-    members.sort_by(|a, b| work(a).total_cmp(&work(b)));
+    // A case at its breaking point is a poor start for a search, since any change may cure it.
+    members.sort_by(|a, b| a.named_by.is_some().cmp(&b.named_by.is_some()).then(work(a).total_cmp(&work(b))));
 }
 
 /// `results` has one entry for each case. Victims of history are grouped by the op that provokes them.
-pub(super) fn by_cause<'a>(cases: &[Case], results: &'a [CaseResult], foreign: &[DType]) -> Vec<Group<'a>> {
+pub(super) fn by_cause<'a>(
+    cases: &[Case],
+    results: &'a [CaseResult],
+    named_by: &'a Namesakes,
+    foreign: &[DType],
+) -> Vec<Group<'a>> {
     let mut groups = BTreeMap::<_, Vec<Member>>::new();
     for (case, result) in cases.iter().zip(results).filter(|(_, result)| result.verdict.is_finding()) {
         let provokers = result.after.iter().filter_map(|id| Case::parse(id, foreign).ok());
         let sequence: Vec<Case> = provokers.chain([case.clone()]).collect();
         // A race shows as whatever it happens to hit.
         let cause = result.cause.as_ref().filter(|_| result.verdict != Verdict::Flaky);
-        groups.entry((result.verdict, sequence[0].op(), cause)).or_default().push(Member { sequence, result });
+        groups.entry((result.verdict, sequence[0].op(), cause)).or_default().push(Member {
+            sequence,
+            result,
+            named_by: named_by.get(case),
+        });
     }
     let group = |((verdict, ..), mut members): ((Verdict, _, _), Vec<Member<'a>>)| {
         sort(&mut members);

@@ -17,7 +17,7 @@ use conform_ops::{Case, DType};
 use conform_reference::Class;
 use conform_reports::{CaseResult, Finding, Verdict};
 pub(crate) use control::Controls;
-use group::{Group, Member};
+use group::{Group, Member, Namesakes};
 use shrink::Shrunk;
 
 use crate::{output, probe::Prober, run::Settings};
@@ -42,7 +42,7 @@ pub(crate) struct Inquiry<'a> {
 
 /// The groups that some results make. `cases` has one for each.
 pub(crate) fn count_groups(cases: &[Case], results: &[CaseResult], foreign: &[DType]) -> usize {
-    group::by_cause(cases, results, foreign).len()
+    group::by_cause(cases, results, &Namesakes::new(), foreign).len()
 }
 
 /// A fault with the results that it explains.
@@ -54,16 +54,29 @@ struct Fault<'a> {
 }
 
 impl Inquiry<'_> {
-    /// `results` has one entry for each case.
-    pub fn findings(&mut self, target: &Target, cases: &[Case], results: &[CaseResult]) -> Vec<Finding> {
+    /// Runs a search within its share of the budget. Most take a moment, so each may have twice an even share.
+    fn search<T>(&mut self, target: &Target, search: impl FnOnce(&mut Prober) -> T) -> T {
+        let (start, share) = (Instant::now(), self.budget.mul_f64((2.0 / self.groups.max(1) as f64).min(1.0)));
+        let found = search(&mut Prober::new(target, self.settings, Some(start + share)));
+        self.budget = self.budget.saturating_sub(start.elapsed());
+        found
+    }
+
+    /// `results` has one entry for each case. Those of overflows get the causes that their breaking points show.
+    pub fn findings(&mut self, target: &Target, cases: &[Case], results: &mut [CaseResult]) -> Vec<Finding> {
+        let mut named_by = Namesakes::new();
+        self.search(target, |prober| {
+            for (case, result) in cases.iter().zip(results.iter_mut()) {
+                if let Some(point) = experiment::breaking_point(prober, case, result) {
+                    result.cause.clone_from(&point.1.cause);
+                    named_by.insert(case.clone(), point);
+                }
+            }
+        });
         let mut findings = Vec::new();
-        for group in group::by_cause(cases, results, self.foreign) {
-            // Most searches take a moment, so each may have twice its share.
-            let (start, share) = (Instant::now(), self.budget.mul_f64((2.0 / self.groups.max(1) as f64).min(1.0)));
-            let mut prober = Prober::new(target, self.settings, Some(start + share));
-            let faults = faults(group, &mut prober);
-            (self.budget, self.groups) = (self.budget.saturating_sub(start.elapsed()), self.groups.saturating_sub(1));
-            drop(prober);
+        for group in group::by_cause(cases, results, &named_by, self.foreign) {
+            let faults = self.search(target, |prober| faults(group, prober));
+            self.groups = self.groups.saturating_sub(1);
             findings.extend(faults.into_iter().map(|fault| self.finding(target, fault, cases, results)));
         }
         findings
@@ -122,7 +135,10 @@ fn faults<'a>(Group { mut members, may_be_several }: Group<'a>, prober: &mut Pro
     let mut faults: Vec<Fault> = Vec::new();
     for attempt in 1.. {
         let Some(smallest) = members.first() else { break };
-        let mut shrunk = shrink::shrink(prober, &smallest.sequence, smallest.result);
+        let mut shrunk = match smallest.named_by {
+            Some((case, result)) => shrink::shrink(prober, std::slice::from_ref(case), result),
+            None => shrink::shrink(prober, &smallest.sequence, smallest.result),
+        };
         let is_last = !may_be_several || attempt == MAX_FAULTS;
         let (mut explained, mut rest) = (vec![members.remove(0)], Vec::new());
         for member in members {

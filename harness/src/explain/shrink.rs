@@ -12,6 +12,9 @@ const LAST_SWITCH: i64 = 129;
 /// Multiply-adds that such a case may take.
 const MAX_WORK: f64 = 1e9;
 
+/// A hazard keeps rows this long. Whether a few values are lost is luck, and so would its breaking point be.
+const HAZARD_ROW: i64 = 32;
+
 /// A smallest case that is known to fail.
 #[derive(Clone)]
 pub(super) struct Shrunk {
@@ -118,16 +121,15 @@ impl Shrunk {
             self.find_end(prober, place)?;
         }
         let case = self.sequence[place].clone();
-        let is_size = |key: &Key, value: &Value| {
-            let is_option = case.options().any(|option| option.name() == key.name());
-            let is_spelt =
-                is_option || case.to_string().split(['/', ',']).any(|pair| pair == format!("{}={value}", key.name()));
-            key.range()
-                .filter(|range| is_spelt && key.name() != "n" && *range.start() >= 0)
-                .map(|range| (*range.start()).max(1))
+        let is_hazard = self.result.verdict == Verdict::Hazard;
+        let least = |key: &Key| {
+            let range = key.range().filter(|range| key.name() != "n" && *range.start() >= 0)?;
+            let is_row = is_hazard && matches!(key.name(), "m" | "k" | "d" | "d_v" | "ff");
+            Some((key.name(), (*range.start()).max(if is_row { HAZARD_ROW } else { 1 })))
         };
-        let sizes = case.values().filter_map(|(key, value)| Some((key.name(), is_size(key, value)?)));
-        sizes.collect::<Vec<_>>().into_iter().try_for_each(|(key, least)| self.lower(prober, place, key, least))
+        case.spelt()
+            .filter_map(|(key, _)| least(key))
+            .try_for_each(|(key, least)| self.lower(prober, place, key, least))
     }
 
     /// The smallest case with the types of another.

@@ -8,7 +8,7 @@ use std::{
     sync::OnceLock,
 };
 
-use crate::support::{Run, conform_on, installed};
+use crate::support::{Run, conform, installed};
 
 const CASES: [&str; 3] = [
     "mul_mat/type=q8_0,m=64,n=2,k=256,data=normal",
@@ -38,10 +38,17 @@ fn faulty_build() -> Option<&'static Path> {
     }))
 }
 
-fn faulty(fault: &str, arguments: &str) -> Option<Command> {
-    let mut command = conform_on(faulty_build()?, &format!("run --backend ggml:CPU {arguments}"));
-    command.env("FAULT", fault);
+/// A verb with its arguments, on the CPU of the faulty build.
+pub fn faulty(fault: &str, arguments: &str) -> Option<Command> {
+    let (verb, arguments) = arguments.split_once(' ').unwrap();
+    let mut command = conform(&format!("{verb} --backend ggml:CPU"));
+    command.arg("--lib").arg(faulty_build()?).args(arguments.split_whitespace()).env("FAULT", fault);
     Some(command)
+}
+
+/// `run`, with the cases as they are given.
+fn unshrunk(fault: &str, arguments: &str) -> Option<Command> {
+    faulty(fault, &format!("run --budget 0 {arguments}"))
 }
 
 #[test]
@@ -53,7 +60,7 @@ fn a_dead_or_hung_kernel_costs_its_case_and_leaves_its_last_words() {
         ("hang", "timeout", "hang"),
     ] {
         let timeout = if fault == "hang" { "--timeout 5" } else { "" };
-        let Some(command) = faulty(fault, &format!("{timeout} {}", CASES.join(" "))) else { return };
+        let Some(command) = unshrunk(fault, &format!("{timeout} {}", CASES.join(" "))) else { return };
         let run = Run::of(command).exits(1);
         assert_eq!(run.column("results", "verdict"), ["pass", verdict, "pass"], "{fault}");
         assert_eq!((run.column("findings", "case"), run.column("findings", "cause")), (vec![CASES[1]], vec![cause]));
@@ -72,7 +79,7 @@ fn misbehaviour_is_named() {
         ("race", "flaky", "unknown", "row 0 of 64, token 0 of 3"),
         ("status", "crash", "device-error", "ggml returned status -1"),
     ] {
-        let Some(command) = faulty(fault, &CASES.join(" ")) else { return };
+        let Some(command) = unshrunk(fault, &CASES.join(" ")) else { return };
         let run = Run::of(command).exits(1);
         assert_eq!(run.column("results", "verdict"), ["pass", verdict, "pass"], "{fault}");
         assert_eq!(run.column("findings", "cause"), [cause]);
@@ -82,10 +89,11 @@ fn misbehaviour_is_named() {
 
 #[test]
 fn a_wrong_low_bit_is_one_finding_whose_command_reproduces_it() {
-    let Some(command) = faulty("low-bit", "--op mul_mat --type q5_K --seed 5") else { return };
+    let Some(command) = faulty("low-bit", "run --op mul_mat --type q5_K --seed 5") else { return };
     let run = Run::of(command).exits(1);
     assert_eq!(run.column("findings", "verdict"), ["fail"]);
     assert_eq!(run.list("findings")[0]["conditions"], serde_json::json!(["n = 3"]));
+    assert_eq!(crate::search::boundaries(&run.list("findings")[0]), ["n 2 3 pass fail", "n 3 4 fail pass"]);
 
     let mut shell = Command::new("sh");
     let reproduce = run.column("findings", "reproduce")[0];
@@ -96,13 +104,13 @@ fn a_wrong_low_bit_is_one_finding_whose_command_reproduces_it() {
 
 #[test]
 fn a_kernel_may_print() {
-    let Some(command) = faulty("print", &CASES.join(" ")) else { return };
+    let Some(command) = unshrunk("print", &CASES.join(" ")) else { return };
     assert!(!Run::of(command).exits(0).stdout.contains("debugging output"));
 }
 
 #[test]
 fn a_device_that_cannot_be_opened_is_not_accused() {
-    let Some(command) = faulty("abort-on-open", CASES[0]) else { return };
+    let Some(command) = unshrunk("abort-on-open", CASES[0]) else { return };
     let run = Run::of(command).exits(125);
     assert_eq!(run.column("results", "verdict"), ["skipped"]);
     assert!(run.stderr.contains("no such luck"), "{}", run.stderr);
@@ -110,7 +118,7 @@ fn a_device_that_cannot_be_opened_is_not_accused() {
 
 #[test]
 fn an_interrupt_ends_a_hung_run_with_125() {
-    let Some(mut command) = faulty("hang", &format!("{} --json -", CASES[1])) else { return };
+    let Some(mut command) = unshrunk("hang", &format!("{} --json -", CASES[1])) else { return };
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut first_line = String::new();
     BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut first_line).unwrap();
@@ -124,7 +132,7 @@ fn an_interrupt_ends_a_hung_run_with_125() {
 
 #[test]
 fn a_constructor_that_aborts_is_an_unknown_abi_and_no_finding() {
-    let Some(command) = faulty("new-form", &format!("ssm_conv {}", CASES[0])) else { return };
+    let Some(command) = unshrunk("new-form", &format!("ssm_conv {}", CASES[0])) else { return };
     let run = Run::of(command).exits(0);
     assert_eq!(run.column("results", "verdict"), ["skipped", "pass"]);
     assert!(run.column("results", "detail")[0].starts_with("unknown ABI"), "{}", run.stdout);
@@ -132,7 +140,7 @@ fn a_constructor_that_aborts_is_an_unknown_abi_and_no_finding() {
 
 #[test]
 fn a_copy_that_loses_its_tail_fails() {
-    let Some(command) = faulty("short-copy", "copy/path=from,peer=0,mode=sync copy/path=to,peer=0,mode=async") else {
+    let Some(command) = unshrunk("short-copy", "copy/path=from,peer=0,mode=sync copy/path=to,peer=0,mode=async") else {
         return;
     };
     assert_eq!(Run::of(command).exits(1).column("results", "cause"), ["", "unwritten-output"]);
@@ -141,7 +149,7 @@ fn a_copy_that_loses_its_tail_fails() {
 #[test]
 fn a_type_of_the_library_alone_is_tested_and_said_to_be() {
     let fork = |fault: &str, arguments: &str| {
-        let mut command = faulty(fault, arguments)?;
+        let mut command = unshrunk(fault, arguments)?;
         command.env("FORK", "1");
         Some(Run::of(command))
     };
@@ -154,13 +162,13 @@ fn a_type_of_the_library_alone_is_tested_and_said_to_be() {
 
     fork("low-bit", "mul_mat/type=turbo5,n=3,data=exact").unwrap().exits(1);
     assert!(fork("", "--type turbo6").unwrap().exits(2).stderr.contains("did you mean `turbo5`?"));
-    Run::of(faulty("", "--type turbo5").unwrap()).exits(2);
+    Run::of(unshrunk("", "--type turbo5").unwrap()).exits(2);
 }
 
 #[test]
 fn a_compiler_that_is_still_at_work_is_not_taken_for_a_hang() {
     for (fault, code, verdict) in [("spin", 1, "timeout"), ("slow-compile", 125, "skipped")] {
-        let Some(command) = faulty(fault, &format!("--timeout 5 {}", CASES[1])) else { return };
+        let Some(command) = unshrunk(fault, &format!("--timeout 5 {}", CASES[1])) else { return };
         assert_eq!(Run::of(command).exits(code).column("results", "verdict"), [verdict]);
     }
 }

@@ -6,5 +6,6 @@ mod faults;
 mod ggml;
 mod layout;
 mod ours;
+mod search;
 mod support;
 mod usage;

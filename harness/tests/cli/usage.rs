@@ -16,6 +16,14 @@ fn mistakes_exit_2_and_say_what_was_meant() {
         ("run mul_mat/type=q4_K,k=100", "multiple of the block size of q4_K (256)"),
         ("run --shard 0/2", "I from 1 to N"),
         ("run --timeout 0", "seconds above 0"),
+        ("run --require f23", "precision class"),
+        ("run --repeat 0", "--repeat"),
+        ("run --dump /dev/null/folder", "cannot write to /dev/null/folder"),
+        ("sweep mul_mat --over n=9..1", "FIRST at most LAST"),
+        ("sweep mul_mat --over kv=1..9", "unknown mul_mat key `kv`"),
+        ("sweep mul_mat --over type=1..9", "not an integer key"),
+        ("sweep mul_mat --over n=0..9", "`n` takes 1 to"),
+        ("sweep mul_mat/type=q4_K --over k=1..200", "multiple of the block size"),
         ("run --backend ggml", "needs --lib"),
         ("run --json /no/such/folder/report.json", "cannot write /no/such/folder/report.json"),
     ] {
@@ -36,6 +44,7 @@ fn what_cannot_be_tested_exits_125_and_says_what_was_looked_for() {
         (conform("run --backend ggml --lib /no/such/build"), "looked for libggml.so at /no/such/build"),
         (conform_on(folder.path(), "run"), "looked for libggml.so in"),
         (conform_on(&broken, "devices"), "cannot load"),
+        (conform("sweep copy/path=to --over peer=1..3 --backend cpu"), "nothing was tested"),
         (conform("run --op gdn --type q4_0"), "nothing was tested"),
         (conform("run --backend cpu mul_mat/m=250000,n=250000"), "nothing was tested"),
     ] {

@@ -123,9 +123,14 @@ pub(super) const VARIANTS: &[Change] = &[
     ),
     // Gates are negative, so this moves each decay one way.
     change(Gdn, "an exp that is two ulps low", |_| true, |s| _ = s.edit(3, |g, _| g - f32::EPSILON).compute()),
-    change(L2Norm, "sums in reverse order", |_| true, |s| {
-        let len = s.shape(0)[0];
-        s.edit_rows(0, |row, _| bytemuck::cast_slice_mut::<u8, f32>(row).reverse());
-        s.compute().floats().chunks_mut(len).for_each(<[f32]>::reverse);
-    }),
+    change(
+        L2Norm,
+        "sums in reverse order",
+        |_| true,
+        |s| {
+            let len = s.shape(0)[0];
+            s.edit_rows(0, |row, _| bytemuck::cast_slice_mut::<u8, f32>(row).reverse());
+            s.compute().floats().chunks_mut(len).for_each(<[f32]>::reverse);
+        },
+    ),
 ];
