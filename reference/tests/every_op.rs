@@ -70,3 +70,10 @@ fn a_small_gain_fails() {
         assert!(matches!(judgement.ruling, Ruling::Fail(_)), "{}: {judgement:?}", problem.case);
     }
 }
+
+#[test]
+fn logits_whose_own_rounding_is_huge_accuse_nobody() {
+    let problem = problem("soft_max/heads=3,kv=77,mag=24,data=peaked", 0);
+    let reference = Reference::new(&problem);
+    assert_eq!(reference.judge(&answer(&problem, &reference.values())).ruling, Ruling::Pass);
+}

@@ -115,3 +115,11 @@ fn flat_attention_loses_f16_sums() {
         assert_eq!(ruling(keys, Variant::F16Sums), Ruling::Hazard(cause), "{keys}");
     }
 }
+
+#[test]
+fn one_wrong_head_is_recognised() {
+    let problem = problem("flash_attn/d=64,heads=6,n=3", 0);
+    let swapped = |(at, value): (usize, f32)| if at / 64 % 6 == 4 { -value } else { value };
+    let values: Vec<f32> = kernel(&problem, Variant::F32).into_iter().enumerate().map(swapped).collect();
+    assert_eq!(judge(&problem, &values).pattern, Some(conform_reference::Pattern::OneHead(4)));
+}

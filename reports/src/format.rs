@@ -228,7 +228,7 @@ pub struct Finding {
     /// The result of the smallest case that was found to fail in the same way.
     #[serde(flatten)]
     pub smallest: CaseResult,
-    /// The ids of the planned cases that did, smallest first.
+    /// The ids of the planned cases that did.
     pub cases: Vec<String>,
     /// What they share and other cases of the op do not, such as `n >= 9`.
     pub conditions: Vec<String>,

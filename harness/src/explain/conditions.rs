@@ -45,7 +45,8 @@ impl<'a> Condition<'a> {
 }
 
 /// The few conditions that best set the wrong cases apart from the passing ones. One case is no pattern.
-pub(super) fn conditions(wrong: &[&Case], mut passing: Vec<&Case>) -> Vec<String> {
+/// Only those on keys that are wanted are stated.
+pub(super) fn conditions(wrong: &[&Case], mut passing: Vec<&Case>, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
     let candidates: Vec<Condition> = wrong[0].values().map(|(key, _)| Condition::new(key, wrong)).collect();
     let mut stated = Vec::new();
     while wrong.len() > 1 && !passing.is_empty() {
@@ -54,7 +55,7 @@ pub(super) fn conditions(wrong: &[&Case], mut passing: Vec<&Case>) -> Vec<String
         if left(&best) as f64 > (1.0 - MIN_RULED_OUT) * passing.len() as f64 {
             break;
         }
-        stated.push(best.describe(&passing));
+        stated.extend(is_wanted(best.key).then(|| best.describe(&passing)));
         passing.retain(|case| best.holds(case));
     }
     stated
@@ -69,7 +70,7 @@ mod tests {
     fn conditions_where(is_wrong: impl Fn(&Case) -> bool) -> Vec<String> {
         let cases = Suite::Standard.cases(Op::MulMat);
         let (wrong, passing): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| is_wrong(case));
-        conditions(&wrong, passing)
+        conditions(&wrong, passing, |_| true)
     }
 
     #[test]

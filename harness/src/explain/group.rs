@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use conform_ops::{Case, DType};
-use conform_reports::{CaseResult, Pattern, Verdict};
+use conform_ops::{Case, DType, Value};
+use conform_reports::{CaseResult, Measurement, Pattern, Verdict};
 
 /// The cases whose causes were taken from others, with those others and their results.
 pub(super) type Namesakes = HashMap<Case, (Case, CaseResult)>;
@@ -24,16 +24,27 @@ impl Member<'_> {
 }
 
 pub(super) struct Group<'a> {
-    /// Smallest first.
+    /// In the order of [`sort`].
     pub members: Vec<Member<'a>>,
     /// Whether its cause says too little for one fault to be assumed.
     pub may_be_several: bool,
 }
 
+/// Puts the best start for a search first: the smallest case, among those that show the fault most plainly.
 pub(super) fn sort(members: &mut [Member]) {
     let work = |member: &Member| member.sequence.iter().map(|case| case.cost().work).sum::<f64>();
-    // A case at its breaking point is a poor start for a search, since any change may cure it.
-    members.sort_by(|a, b| a.named_by.is_some().cmp(&b.named_by.is_some()).then(work(a).total_cmp(&work(b))));
+    // Any change may cure a case that is barely wrong, and data far out of range breaks several things at once.
+    let obscurity = |member: &Member| {
+        let magnitude = if let Some(Value::Int(mag)) = member.case().get("mag") { mag.abs() } else { 0 };
+        (member.named_by.is_some() || is_marginal(member.result), magnitude)
+    };
+    members.sort_by(|a, b| obscurity(a).cmp(&obscurity(b)).then(work(a).total_cmp(&work(b))));
+}
+
+/// Whether a failure is so near its limit that a case with fewer values could pass by luck.
+pub(super) fn is_marginal(result: &CaseResult) -> bool {
+    let is_near = |found: &Measurement| (found.limit..1.5 * found.limit).contains(&found.error);
+    result.verdict == Verdict::Fail && result.measurement.as_ref().is_some_and(is_near)
 }
 
 /// `results` has one entry for each case. Victims of history are grouped by the op that provokes them.

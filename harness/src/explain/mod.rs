@@ -96,10 +96,11 @@ impl Inquiry<'_> {
         let dump = saved.and_then(|saved| {
             saved.inspect_err(|reason| output::warning(&format!("cannot save {case}: {reason}"))).ok()
         });
+        // What a victim of history looks like says nothing, and a boundary says more than the cases that ran.
+        let is_open = |key: &str| sequence.len() == 1 && boundaries.iter().all(|boundary| boundary.key != key);
         Finding {
             cases: members.iter().map(|member| member.result.case.clone()).collect(),
-            // What a victim of history looks like says nothing.
-            conditions: if sequence.len() == 1 { conditions::conditions(&wrong, passing) } else { Vec::new() },
+            conditions: conditions::conditions(&wrong, passing, is_open),
             boundaries,
             experiments,
             control: self.controls.judge(target, self.settings, &sequence),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use conform_ops::{Case, DType, Key, Value};
 use conform_reports::{Boundary, CaseResult, Verdict};
 
+use super::group::is_marginal;
 use crate::{axis::Axis, probe::Prober};
 
 /// Token counts up to this are tried for a fault that ends again: every known kernel switch lies below it.
@@ -43,20 +44,23 @@ impl Shrunk {
         (other.verdict, &other.cause) == (self.result.verdict, &self.result.cause)
     }
 
-    /// Takes the other case if it fails alike, and says whether it did.
+    /// Takes the other case if it fails alike and no less plainly, and says whether it did.
     fn adopt(&mut self, prober: &mut Prober, place: usize, case: Case) -> Option<bool> {
         let result = self.with(prober, place, case.clone())?;
-        let is_alike = self.is_alike(&result);
+        let is_alike = self.is_alike(&result) && (is_marginal(&self.result) || !is_marginal(&result));
         if is_alike {
             (self.sequence[place], self.result) = (case, result);
         }
         Some(is_alike)
     }
 
-    /// Records two neighbouring values, if one passes.
+    /// Records two neighbouring values, if one passes and the other is plainly wrong.
     pub fn bound(&mut self, prober: &mut Prober, place: usize, axis: &Axis, (last, first): (i64, i64)) -> Option<()> {
         let (from, to) = (self.with(prober, place, axis.at(last)?)?, self.with(prober, place, axis.at(first)?)?);
-        if (from.verdict == Verdict::Pass) != (to.verdict == Verdict::Pass) {
+        let is_edge = |right: &CaseResult, wrong: &CaseResult| {
+            right.verdict == Verdict::Pass && wrong.verdict.is_finding() && !is_marginal(wrong)
+        };
+        if is_edge(&from, &to) || is_edge(&to, &from) {
             self.boundaries.push(axis.boundary((last, &from), (first, &to)));
         }
         Some(())

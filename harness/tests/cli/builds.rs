@@ -1,8 +1,11 @@
 //! Every op on each kind of llama.cpp build: old and new, linked in and plug-ins.
 
-use conform_ops::Op;
+use serde_json::Value;
 
-use crate::support::{Run, conform_on, installed, with_lavapipe};
+use crate::{
+    search::boundaries,
+    support::{Run, conform_on, installed, with_lavapipe},
+};
 
 /// Each finding as its op, verdict and cause.
 fn findings(run: &Run) -> Vec<String> {
@@ -13,23 +16,57 @@ fn findings(run: &Run) -> Vec<String> {
     findings
 }
 
-/// The CPU backend adds values in f16 in every build.
-const F16_SUMS: [&str; 2] = ["flash_attn hazard f16-overflow", "flash_attn hazard f16-stall"];
+/// What the range of f16 does to the CPU backend of every build.
+const CPU_HAZARDS: [&str; 10] = [
+    "flash_attn hazard f16-overflow",
+    "flash_attn hazard f16-stall",
+    "moe_ffn hazard f16-overflow",
+    "moe_ffn hazard f16-underflow",
+    "mul_mat hazard block-sum-overflow",
+    "mul_mat hazard f16-overflow",
+    "mul_mat hazard f16-underflow",
+    "mul_mat_id hazard block-sum-overflow",
+    "mul_mat_id hazard f16-overflow",
+    "mul_mat_id hazard f16-underflow",
+];
 
-/// Every op but `mul_mat`, whose suite is the longest and has its own tests.
-fn other_ops() -> String {
-    Op::all().filter(|op| *op != Op::MulMat).map(Op::name).collect::<Vec<_>>().join(",")
+fn finding<'a>(run: &'a Run, op: &str, cause: &str) -> &'a Value {
+    let found = run.list("findings").iter().find(|finding| finding["op"] == op && finding["cause"] == cause);
+    found.unwrap_or_else(|| panic!("{}", run.stdout))
 }
 
 #[test]
-fn the_newest_two_builds_have_only_the_known_hazards_on_the_cpu() {
-    for name in ["b9222", "native"] {
-        let Some(lib) = installed(name) else { return };
-        let run = Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --op {}", other_ops()))).exits(1);
-        assert_eq!(run.without_a_pass("ggml:CPU"), ["mul_mat"]);
-        assert_eq!(findings(&run), F16_SUMS, "{}", run.stdout);
-        assert!(run.cases("ggml:CPU", "skipped").is_empty());
+fn b9222_has_only_the_known_hazards_on_the_cpu_each_with_its_breaking_point() {
+    let Some(lib) = installed("b9222") else { return };
+    let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --budget 600")).exits(1);
+    assert_eq!(run.without_a_pass("ggml:CPU"), [""; 0]);
+    assert_eq!(findings(&run), CPU_HAZARDS, "{}", run.stdout);
+    assert!(run.cases("ggml:CPU", "skipped").is_empty());
+    // It has no q2_0, and takes f16 activations only with f16 weights.
+    let mut declined = run.cases("ggml:CPU", "unsupported").into_iter().filter(|id| id.starts_with("mul_mat/"));
+    assert!(declined.all(|id| id.contains("q2_0") || id.contains("type_x=f16")));
+
+    for finding in run.list("findings") {
+        assert!(!boundaries(finding).is_empty() && finding["control"]["verdict"] == "pass", "{finding}");
+        assert!(
+            finding["experiments"].is_array() && !finding["experiments"].to_string().contains("not confirmed"),
+            "{finding}"
+        );
     }
+    assert_eq!(boundaries(finding(&run, "flash_attn", "f16-stall"))[0], "n 63 64 hazard pass");
+    let of_q4_1 = |result: &&Value| {
+        result["case"].as_str().unwrap().starts_with("mul_mat/type=q4_1") && result["cause"].is_string()
+    };
+    let causes: Vec<&Value> = run.list("results").iter().filter(of_q4_1).map(|result| &result["cause"]).collect();
+    assert!(causes.contains(&&"block-sum-overflow".into()) && !causes.contains(&&"f16-overflow".into()), "{causes:?}");
+}
+
+#[test]
+fn the_newest_build_has_no_other_hazard_in_a_part_of_standard() {
+    let Some(lib) = installed("native") else { return };
+    let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --shard 1/3 --seed 2")).exits(1);
+    assert_eq!(run.without_a_pass("ggml:CPU"), [""; 0]);
+    assert!(findings(&run).iter().all(|finding| CPU_HAZARDS.contains(&&finding[..])), "{}", run.stdout);
 }
 
 #[test]
@@ -39,7 +76,12 @@ fn b6191_passes_every_op_that_it_has_and_mixes_up_groups() {
     assert_eq!(smoke.without_a_pass("ggml:CPU"), ["gdn"]);
     assert_eq!(findings(&smoke), ["ssm_scan fail unknown"]);
     let standard = Run::of(conform_on(&lib, "run --backend ggml:CPU --op ssm_scan")).exits(1);
-    assert_eq!(standard.list("findings")[0]["conditions"], serde_json::json!(["groups >= 2"]));
+    assert_eq!(findings(&standard), ["ssm_scan fail unknown"], "{}", standard.stdout);
+    assert!(
+        boundaries(&standard.list("findings")[0]).contains(&"groups 1 2 pass fail".to_owned()),
+        "{}",
+        standard.stdout
+    );
 }
 
 #[test]
@@ -56,12 +98,18 @@ fn b9222_vulkan_passes_every_op() {
 }
 
 #[test]
-fn standard_finds_the_batch_stride_of_b9222_vulkan() {
-    let arguments = "run --backend ggml:Vulkan0 --op mul_mat --type f32 --shard 1/2";
+fn standard_finds_the_batch_stride_and_the_clamp_of_b9222_vulkan() {
+    let arguments = "run --backend ggml:Vulkan0 --op mul_mat --type f16 --budget 600";
     let Some(command) = installed("b9222").and_then(|lib| with_lavapipe(conform_on(&lib, arguments))) else { return };
     let run = Run::of(command).exits(1);
-    let finding = run.list("findings").iter().find(|finding| finding["cause"] == "unknown").unwrap();
-    assert!(finding["cases"].as_array().unwrap().iter().all(|id| id.as_str().unwrap().contains("=pad1")), "{finding}");
+    assert_eq!(findings(&run).iter().filter(|finding| finding.contains("fail")).count(), 1, "{}", run.stdout);
+    let (stride, clamp) = (finding(&run, "mul_mat", "unknown"), finding(&run, "mul_mat", "f16-clamp"));
+    assert!(
+        stride["case"].as_str().unwrap().contains("=pad1") && stride["control"]["target"] == "vulkan:0",
+        "{stride}"
+    );
+    assert_eq!(boundaries(clamp)[0], "n 8 9 pass hazard");
+    assert!(clamp["experiments"].to_string().contains("products or their sums"), "{clamp}");
 }
 
 #[test]

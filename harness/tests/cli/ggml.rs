@@ -10,16 +10,6 @@ fn types(cases: &[&str]) -> usize {
 }
 
 #[test]
-fn b9222_cpu_passes_standard_in_its_27_types() {
-    let Some(lib) = installed("b9222") else { return };
-    let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --op mul_mat")).exits(0);
-    let passed = run.cases("ggml:CPU", "pass");
-    assert_eq!(types(&passed), 27);
-    // It has no q2_0, and takes f16 activations only with f16 weights.
-    assert!(run.cases("ggml:CPU", "unsupported").iter().all(|id| id.contains("q2_0") || id.contains("type_x=f16")));
-}
-
-#[test]
 fn b9222_vulkan_changes_its_arithmetic_between_8_and_9_tokens() {
     let arguments = "run --backend ggml:Vulkan0 mul_mat/type=f16,n=8,k=1024 mul_mat/type=f16,n=9,k=1024 \
                      mul_mat/type=f16,n=9,k=1024,prec=f32 gdn/n=9";
@@ -27,16 +17,6 @@ fn b9222_vulkan_changes_its_arithmetic_between_8_and_9_tokens() {
     let run = Run::of(command).exits(0);
     assert_eq!(run.column("results", "class"), ["f32", "f16-accumulator", "f16-operands", "f32"]);
     assert!(run.stdout.contains("f16: f32 at n = 8, f16-accumulator at n = 9"), "{}", run.stdout);
-}
-
-#[test]
-fn b9222_vulkan_clamps_and_misreads_a_batch_stride() {
-    let arguments = "run --backend ggml:Vulkan0 mul_mat/type=f16,n=9,k=1024,mag=10,data=positive \
-                     mul_mat/type=f32,m=16,n=1,k=64,batch=2,view_w=pad1,data=exact";
-    let Some(command) = installed("b9222").and_then(|lib| with_lavapipe(conform_on(&lib, arguments))) else { return };
-    let run = Run::of(command).exits(1);
-    assert_eq!(run.column("results", "verdict"), ["hazard", "fail"]);
-    assert_eq!(run.column("results", "cause")[0], "f16-clamp");
 }
 
 #[test]

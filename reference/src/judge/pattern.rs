@@ -46,6 +46,7 @@ impl Pattern {
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Pattern::Gain(0.0) => write!(f, "every value is zero"),
             Pattern::Gain(gain) => write!(f, "a constant gain of {gain:.5}"),
             Pattern::OneHead(head) => write!(f, "only head {head}"),
             Pattern::Tail { axis, count: 1 } => write!(f, "a tail: the last {axis}"),
@@ -113,14 +114,14 @@ impl Expected {
         (Some(text), self.gain(got).or(local).or_else(|| self.past_element(wrong)))
     }
 
-    /// The factor that explains nine tenths of the error, if one does.
+    /// The factor that explains nine tenths of the error and of the answer, if one does.
     fn gain(&self, got: &[f64]) -> Option<Pattern> {
         let pairs = || got.iter().zip(&self.values).filter(|(_, want)| !want.is_nan());
         let gain =
             pairs().map(|(got, want)| got * want).sum::<f64>() / pairs().map(|(_, want)| want * want).sum::<f64>();
         let misfit = |gain: f64| pairs().map(|(got, want)| (got - gain * want).powi(2)).sum::<f64>();
         // One number fits a handful of values by chance.
-        (pairs().filter(|(_, want)| **want != 0.0).count() >= 8 && misfit(gain) < 0.1 * misfit(1.0))
+        (pairs().filter(|(_, want)| **want != 0.0).count() >= 8 && misfit(gain) <= 0.1 * misfit(1.0).min(misfit(0.0)))
             .then_some(Pattern::Gain(gain))
     }
 
