@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use conform_backends::Target;
 use conform_ops::Case;
+use conform_reference::Class;
 use conform_reports::{Boundary, CaseResult, Verdict};
 
 use crate::{
@@ -75,9 +76,12 @@ impl Search<'_> {
 
     /// The neighbouring points whose results differ.
     fn changes(&self) -> impl Iterator<Item = [(i64, &Point); 2]> {
-        let state = |point: &Point| {
+        // On quantized weights the judge takes a lucky sample of 8-bit noise for bf16, so those count as one.
+        let is_quantized = self.axis.case.types()[0].is_quantized();
+        let state = move |point: &Point| {
             let CaseResult { verdict, cause, class, .. } = &point.result;
-            (*verdict, cause.clone().or(class.clone()))
+            let is_lucky = is_quantized && *class == Some(Class::Bf16Operands.to_string());
+            (*verdict, cause.clone().or(if is_lucky { Some(Class::Q8Activations.to_string()) } else { class.clone() }))
         };
         let pairs = self.points.iter().zip(self.points.iter().skip(1));
         pairs

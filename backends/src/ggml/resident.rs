@@ -9,6 +9,9 @@ use conform_ops::{Layout, Problem};
 
 use super::{graph::Graph, memory::Memory, op};
 
+/// Larger weights do not stay: every idle target would hold on to them.
+const MAX_BYTES: usize = 256 << 20;
+
 /// The slot, the layout and a hash of each of a problem's weights. Empty if they are not to stay.
 #[derive(PartialEq)]
 pub(super) struct Identity(Vec<(usize, Layout, u64)>);
@@ -16,7 +19,10 @@ pub(super) struct Identity(Vec<(usize, Layout, u64)>);
 impl Identity {
     pub fn of(problem: &Problem) -> Identity {
         let weights = || problem.inputs.iter().enumerate().filter(|(_, input)| input.is_weight);
-        if op::is_offloaded(problem) || weights().any(|(_, input)| !input.layout.is_contiguous() || input.changes_in(1))
+        if op::is_offloaded(problem)
+            || weights().any(|(_, input)| {
+                !input.layout.is_contiguous() || input.changes_in(1) || input.layout.bytes() > MAX_BYTES
+            })
         {
             return Identity(Vec::new());
         }

@@ -77,9 +77,13 @@ impl<'a> Lane<'a> {
         }
 
         let start = Instant::now();
-        let is_right_alone = self.runner.sibling().attempt(prepared).verdict == Verdict::Pass;
+        let alone = self.runner.sibling().attempt(prepared);
         self.retrying += start.elapsed();
-        if !is_right_alone {
+        if alone.verdict.is_finding() && alone.verdict != first.verdict && !has_passed {
+            // A hazard of its own may hide what earlier cases did. The next case that has none will show that.
+            return alone;
+        }
+        if alone.verdict != Verdict::Pass {
             *self.confirmed.entry(kind).or_default() += 1;
             return if has_passed { flaky(first) } else { first };
         }

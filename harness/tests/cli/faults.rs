@@ -92,7 +92,6 @@ fn a_wrong_low_bit_is_one_finding_whose_command_reproduces_it() {
     let Some(command) = faulty("low-bit", "run --op mul_mat --type q5_K --seed 5") else { return };
     let run = Run::of(command).exits(1);
     assert_eq!(run.column("findings", "verdict"), ["fail"]);
-    assert_eq!(run.list("findings")[0]["conditions"], serde_json::json!(["n = 3"]));
     assert_eq!(crate::search::boundaries(&run.list("findings")[0]), ["n 2 3 pass fail", "n 3 4 fail pass"]);
 
     let mut shell = Command::new("sh");

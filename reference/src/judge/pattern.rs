@@ -15,7 +15,7 @@ pub enum Pattern {
     Gain(f64),
     /// One head of several is wrong.
     OneHead(usize),
-    /// The last indices along an axis are wrong: what is left after whole tiles.
+    /// The last indices along an axis are wrong: the last tile, or what is left after whole ones.
     Tail {
         /// What the indices count.
         axis: &'static str,
@@ -76,7 +76,7 @@ impl Reach {
         let count = self.size - first;
         match self.is_suffix() {
             _ if axis == "head" && self.count == 1 => Some(Pattern::OneHead(first)),
-            true if count == 1 || count < (1 << first.trailing_zeros()).min(LONGEST_TAIL + 1) => {
+            true if count == 1 || (count < first && count <= (1 << first.trailing_zeros()).min(LONGEST_TAIL)) => {
                 Some(Pattern::Tail { axis, count })
             }
             true => Some(Pattern::PastIndex { axis, first }),
