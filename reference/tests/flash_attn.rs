@@ -123,3 +123,13 @@ fn one_wrong_head_is_recognised() {
     let values: Vec<f32> = kernel(&problem, Variant::F32).into_iter().enumerate().map(swapped).collect();
     assert_eq!(judge(&problem, &values).pattern, Some(conform_reference::Pattern::OneHead(4)));
 }
+
+#[test]
+fn an_overflow_that_is_held_at_the_largest_f32_is_still_one() {
+    let ruling = |id: &str| {
+        let problem = problem(id, 0);
+        judge(&problem, &vec![f32::MAX; problem.outputs[0].layout.elements()]).ruling
+    };
+    assert_eq!(ruling("flash_attn/d=64,kv=512,mag=10,data=flat"), Ruling::Hazard(Cause::F16Overflow));
+    assert_eq!(ruling("flash_attn/d=64,kv=512,data=flat"), Ruling::Fail(Cause::Unknown));
+}

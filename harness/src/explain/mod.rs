@@ -91,7 +91,9 @@ impl Inquiry<'_> {
         let passing = cases.iter().zip(results).filter(passed).map(|(case, _)| case).collect();
         let wrong: Vec<&Case> = members.iter().map(|member| member.case()).collect();
         // A smallest case has too few heads and tiles to show a pattern.
-        result.pattern = group::usual_pattern(&members).or(result.pattern);
+        // A hazard's cause says more than any.
+        result.pattern =
+            group::usual_pattern(&members).or(result.pattern).filter(|_| result.verdict != Verdict::Hazard);
         let saved = self.dump.map(|folder| dump::save(folder, target, self.settings, &sequence));
         let dump = saved.and_then(|saved| {
             saved.inspect_err(|reason| output::warning(&format!("cannot save {case}: {reason}"))).ok()

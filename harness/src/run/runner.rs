@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use conform_backends::{Answer, Refusal, Target};
-use conform_ops::{Case, DType, Op};
+use conform_ops::{Case, DType, Op, Value};
 use conform_reports::{CaseResult, Verdict};
 
 use super::{prepare::Prepared, result::Blank};
@@ -18,6 +18,8 @@ const COMPILING: Duration = Duration::from_secs(180);
 const COMPILING_AGAIN: Duration = Duration::from_secs(20);
 /// Multiply-adds a second that even a software renderer manages. Large cases get more time at this rate.
 const SLOWEST_RATE: f64 = 2e7;
+/// Tokens for which a case gets another second. Routing them can take longer than multiplying them.
+const SLOWEST_TOKENS: u64 = 500;
 
 pub(crate) struct Runner<'a> {
     pub target: &'a Target,
@@ -77,7 +79,8 @@ impl<'a> Runner<'a> {
 
     fn patience(&self, case: &Case) -> Patience {
         let base = if self.has_hung { (10 * self.slowest).clamp(SHORT_PATIENCE, PATIENCE) } else { PATIENCE };
-        let for_work = Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64);
+        let tokens = if let Some(&Value::Int(n)) = case.get("n") { n as u64 } else { 0 };
+        let for_work = Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64 + tokens / SLOWEST_TOKENS);
         let compiling =
             if self.slow_to_compile.contains(&(case.op(), case.types())) { COMPILING_AGAIN } else { COMPILING };
         let [time, while_compiling] = [base, compiling].map(|time| self.fixed_timeout.unwrap_or(time + for_work));

@@ -37,7 +37,8 @@ pub(super) fn keys(op: Op) -> Vec<String> {
         Op::MulMatId => (
             prompts("m=8,experts=2,used=1"),
             &[
-                "type=f16,m=4,n=65537,k=8,experts=4,used=2",
+                // A kernel may search all ids for each tile of each expert, so its time can grow as n squared.
+                "type=f16,m=4,n=65537,k=8,experts=1,used=1",
                 "type=q8_0,m=65537,n=1,k=32,experts=2,used=2",
                 "type=q8_0,m=257,n=9,k=32,experts=257,used=8",
                 "type=f16,m=2,n=2,k=65544,experts=2,used=1",
@@ -69,7 +70,7 @@ pub(super) fn keys(op: Op) -> Vec<String> {
         Op::MoeRoute => (Vec::new(), &["experts=4096,used=8,n=17", "experts=256,used=8,n=257,gating=sigmoid,bias=yes"]),
         Op::MoeFfn => (
             Vec::new(),
-            &["type=q8_0,n=8400,k=32,ff=32,experts=2,used=1", "type=f16,n=16400,k=2,ff=2,experts=4,used=4"],
+            &["type=q8_0,n=8400,k=32,ff=32,experts=2,used=1", "type=f16,n=16400,k=16,ff=16,experts=2,used=1"],
         ),
         Op::RmsNorm | Op::L2Norm => {
             (Vec::new(), &["d=65537,n=2", "d=4,heads=65537", "d=4,seqs=65537", "d=4,heads=257,n=257"])

@@ -65,7 +65,8 @@ pub(crate) fn overflow_cause(
 ) -> Option<Cause> {
     if wrong.iter().any(|&index| got[index].abs() == F16_MAX) {
         Some(Cause::F16Clamp)
-    } else if wrong.iter().any(|&index| !got[index].is_finite()) {
+    } else if wrong.iter().any(|&index| got[index].is_nan() || got[index].abs() >= f32::MAX.into()) {
+        // A later step in f32 may hold an infinity at its own largest number.
         Some(Cause::F16Overflow)
     } else {
         // A sum that is clamped in parts, or before a division, shows only as a result that is too small.
