@@ -55,12 +55,20 @@ forward! {
     clGetContextInfo(context: Pointer, name: u32, size: usize, value: Pointer, needed: Pointer) -> i32;
     clGetProgramInfo(program: Pointer, name: u32, size: usize, value: Pointer, needed: Pointer) -> i32;
     clGetKernelInfo(kernel: Pointer, name: u32, size: usize, value: Pointer, needed: Pointer) -> i32;
-    clGetProgramBuildInfo(program: Pointer, device: Pointer, name: u32, size: usize, value: Pointer, needed: Pointer) -> i32;
-    clCreateContext(properties: Pointer, count: u32, devices: Pointer, notify: Pointer, data: Pointer, status: Pointer) -> Pointer;
+    clGetProgramBuildInfo(
+        program: Pointer, device: Pointer, name: u32, size: usize, value: Pointer, needed: Pointer
+    ) -> i32;
+    clCreateContext(
+        properties: Pointer, count: u32, devices: Pointer, notify: Pointer, data: Pointer, status: Pointer
+    ) -> Pointer;
     clCreateCommandQueue(context: Pointer, device: Pointer, properties: u64, status: Pointer) -> Pointer;
     clCreateBuffer(context: Pointer, flags: u64, size: usize, host: Pointer, status: Pointer) -> Pointer;
-    clCreateProgramWithSource(context: Pointer, count: u32, texts: Pointer, lengths: Pointer, status: Pointer) -> Pointer;
-    clBuildProgram(program: Pointer, count: u32, devices: Pointer, options: *const c_char, notify: Pointer, data: Pointer) -> i32;
+    clCreateProgramWithSource(
+        context: Pointer, count: u32, texts: Pointer, lengths: Pointer, status: Pointer
+    ) -> Pointer;
+    clBuildProgram(
+        program: Pointer, count: u32, devices: Pointer, options: *const c_char, notify: Pointer, data: Pointer
+    ) -> i32;
     clCreateKernel(program: Pointer, name: *const c_char, status: Pointer) -> Pointer;
     clSetKernelArg(kernel: Pointer, index: u32, size: usize, value: Pointer) -> i32;
     clEnqueueNDRangeKernel(

@@ -43,8 +43,8 @@ FUNCTION u32 in_order(Bytes at, u32 i, u32 width) {
 
 // The same where each `run` bytes hold their fields plane by plane, `width` bits deep.
 FUNCTION u32 planar(Bytes at, u32 i, u32 run, u32 width) {
-    u32 planes = 8 / width;
-    return (word_at(at + i / (run * planes) * run + i % run) >> (i / run % planes * width)) & ((1u << width) - 1) * ONES;
+    u32 planes = 8 / width, word = word_at(at + i / (run * planes) * run + i % run);
+    return (word >> (i / run % planes * width)) & ((1u << width) - 1) * ONES;
 }
 
 // Subtracts from each of four bytes under 128.

@@ -54,7 +54,9 @@ fn weights_of(logit: vec4<f32>, top: vec4<f32>) -> vec4<f32> {
 }
 
 fn get_sums(four: array<Query, 4>, i: u32) -> vec4<f32> {
-    return vec4(sums_get(four[0].sums, i), sums_get(four[1].sums, i), sums_get(four[2].sums, i), sums_get(four[3].sums, i));
+    return vec4(
+        sums_get(four[0].sums, i), sums_get(four[1].sums, i), sums_get(four[2].sums, i), sums_get(four[3].sums, i),
+    );
 }
 
 fn set_sums(four: array<Query, 4>, i: u32, values: vec4<f32>) {

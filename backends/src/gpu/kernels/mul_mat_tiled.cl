@@ -31,7 +31,8 @@ KERNEL {
         BARRIER;
         for (u32 part = 0; is_needed && part < LANES; part += TILE) {
             for (u32 j = 0; j < 16; j++) {
-                sums[j] = accumulate(sums[j], dot_pieces(tile_w[part + own_row + j % 4], tile_x[part + own_column + j / 4]));
+                float term = dot_pieces(tile_w[part + own_row + j % 4], tile_x[part + own_column + j / 4]);
+                sums[j] = accumulate(sums[j], term);
             }
         }
         BARRIER;

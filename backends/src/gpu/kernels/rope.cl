@@ -6,7 +6,8 @@ enum { NORMAL, NEOX, SECTIONS, INTERLEAVED };
 FUNCTION u32 section_of(u32 mode, const u32 *sizes, u32 pair) {
     u32 place = pair % (sizes[0] + sizes[1] + sizes[2] + sizes[3]);
     switch (mode) {
-    case SECTIONS: return (place >= sizes[0]) + (place >= sizes[0] + sizes[1]) + (place >= sizes[0] + sizes[1] + sizes[2]);
+    case SECTIONS:
+        return (place >= sizes[0]) + (place >= sizes[0] + sizes[1]) + (place >= sizes[0] + sizes[1] + sizes[2]);
     case INTERLEAVED: return place / 3 < sizes[place % 3] ? place % 3 : 3;
     default: return 0;
     }
@@ -22,7 +23,8 @@ KERNEL {
     float a = GET(x, source, first), b = GET(x, source, second), cosine = 1.0f, sine = 0.0f;
     if (pair < p.pairs) {
         u32 sizes[4] = {p.section0, p.section1, p.section2, p.section3};
-        u32 position = GET_INT(positions, ROW(positions, 0, 0, 0), section_of(p.mode, sizes, pair) * p.grid.z + group.z);
+        u32 section = section_of(p.mode, sizes, pair);
+        u32 position = GET_INT(positions, ROW(positions, 0, 0, 0), section * p.grid.z + group.z);
         float kept = (1.0f - clamped((pair - p.ramp_start) / p.ramp_length, 0.0f, 1.0f)) * p.ext_factor;
         float frequency = exp2(-p.octaves * pair) * (p.freq_scale * (1.0f - kept) + kept);
         if (p.has_factors) frequency /= GET(factors, ROW(factors, 0, 0, 0), pair);
