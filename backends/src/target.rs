@@ -1,6 +1,10 @@
 //! Finding targets and opening them.
 
-use std::{fmt, path::Path, str::FromStr};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use conform_ops::UnknownName;
 use serde::{Deserialize, Serialize};
@@ -70,6 +74,20 @@ pub struct Discovery {
     pub targets: Vec<Target>,
     /// What a user might expect to be among them and is not, with the reason.
     pub warnings: Vec<String>,
+    /// The llama.cpp build that holds them, if any.
+    pub library: Option<Library>,
+}
+
+/// A llama.cpp build.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Library {
+    /// ggml's version, which builds before July 2025 do not give.
+    pub version: Option<String>,
+    /// Its commit, if it was built from a repository.
+    pub commit: Option<String>,
+    /// Its shared libraries.
+    pub files: Vec<PathBuf>,
 }
 
 /// One device of one backend, with one weight layout and one set of kernels.
@@ -85,6 +103,8 @@ pub struct Target {
     pub hardware: Hardware,
     /// Whether it is our kernels in another arithmetic. Its device is then the default target's, a dash and a name.
     pub is_variant: bool,
+    /// What a llama.cpp backend says that it was built with: names and values.
+    pub build_features: Vec<(String, String)>,
     pub(crate) address: Address,
 }
 
@@ -125,7 +145,15 @@ pub(crate) enum Address {
 
 impl Target {
     pub(crate) fn new(device: String, description: String, driver: String, address: Address) -> Target {
-        Target { device, description, driver, hardware: Hardware::default(), is_variant: false, address }
+        Target {
+            device,
+            description,
+            driver,
+            hardware: Hardware::default(),
+            is_variant: false,
+            build_features: Vec::new(),
+            address,
+        }
     }
 
     /// Whose kernels these are.

@@ -28,3 +28,9 @@ impl Error {
         }
     }
 }
+
+impl From<conform_reports::FileError> for Error {
+    fn from(error: conform_reports::FileError) -> Error {
+        Error::Usage(error.to_string())
+    }
+}

@@ -6,10 +6,13 @@
 mod axis;
 mod cli;
 mod command;
+mod counterpart;
 mod exit;
 mod explain;
+mod machine;
 mod output;
 mod plan;
+mod privacy;
 mod probe;
 mod run;
 mod selftest;
@@ -27,10 +30,15 @@ use exit::Error;
 /// Runs the command line of this process. Workers are started by running the same executable again, so this must
 /// be what its `main` calls.
 pub fn main() -> ExitCode {
+    system::survive_size_limits();
     let run = || match Cli::parse().command {
         Command::Devices(arguments) => command::devices(&arguments),
         Command::List(arguments) => command::list(&arguments),
-        Command::Run(arguments) => command::run(&arguments),
+        Command::Run(arguments) => command::run(*arguments),
+        Command::Report(arguments) => command::report(&arguments),
+        Command::Baseline(arguments) => command::baseline(&arguments),
+        Command::Diff(arguments) => command::diff(&arguments),
+        Command::Merge(arguments) => command::merge(&arguments),
         Command::Sweep(arguments) => command::sweep(&arguments),
         Command::Selftest(arguments) => command::selftest(&arguments),
         Command::Worker => worker::serve(),

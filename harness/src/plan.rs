@@ -1,32 +1,18 @@
 //! Which cases to run.
 
-use std::{collections::HashSet, str::FromStr};
+use std::collections::HashSet;
 
 use conform_ops::{Case, CaseError, DType, Op, Suite};
 
 use crate::{cli::Filters, exit::Error};
 
-/// One of several disjoint parts of a plan. A case stays in its part when others are added.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Shard {
-    index: u64,
-    count: u64,
-}
-
-impl FromStr for Shard {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse =
-            |(index, count): (&str, &str)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? });
-        let shard = text.split_once('/').and_then(parse).filter(|shard| (1..=shard.count).contains(&shard.index));
-        shard.ok_or("expected I/N with I from 1 to N, such as 2/4")
-    }
-}
-
 pub(crate) struct Plan {
     pub suite: Option<Suite>,
     pub cases: Vec<Case>,
+    /// The number of cases in all shards.
+    pub total: usize,
+    /// A checksum of their ids.
+    pub digest: u64,
 }
 
 /// A word on the command line that names no case or type.
@@ -73,9 +59,11 @@ impl Plan {
         let wanted = |case: &Case| {
             (filters.ops.is_empty() || filters.ops.contains(&case.op()))
                 && (types.is_empty() || case.types().iter().any(|dtype| types.contains(dtype)))
-                && filters.shard.is_none_or(|shard| case.stable_hash() % shard.count == shard.index - 1)
                 && seen.insert(case.clone())
         };
-        Ok(Plan { suite, cases: named.into_iter().chain(listed).filter(wanted).collect() })
+        let mut cases: Vec<Case> = named.into_iter().chain(listed).filter(wanted).collect();
+        let (total, digest) = (cases.len(), cases.iter().map(Case::stable_hash).fold(0, u64::wrapping_add));
+        cases.retain(|case| filters.shard.is_none_or(|shard| case.shard(shard.count) == shard.index));
+        Ok(Plan { suite, cases, total, digest })
     }
 }

@@ -7,7 +7,7 @@ use conform_ops::Case;
 use conform_reports::{CaseResult, Verdict};
 
 use crate::{
-    run::{Blank, HISTORY, Preparer, Runner, Settings, replay},
+    run::{Blank, Preparer, Runner, Settings, replay},
     system,
 };
 
@@ -81,7 +81,7 @@ impl<'a> Prober<'a> {
         match replay(&mut self.runner, &mut self.preparer, earlier, &prepared) {
             Some(result) if result.verdict.is_finding() => {
                 let after = earlier.iter().map(Case::to_string).collect();
-                CaseResult { verdict: Verdict::Fail, cause: Some(HISTORY.to_owned()), after, ..result }
+                CaseResult { verdict: Verdict::Fail, cause: Some(CaseResult::HISTORY.to_owned()), after, ..result }
             }
             Some(result) => result,
             None => blank.not_run(Verdict::Skipped, "the sequence could not be run"),

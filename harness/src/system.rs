@@ -16,6 +16,27 @@ pub(crate) fn catch_interrupts() {
     let _ = ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed));
 }
 
+/// Makes a write beyond `ulimit -f` an error like a full disk, and not the end of the process.
+pub(crate) fn survive_size_limits() {
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal needs no handler.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN)
+    };
+}
+
+/// The name of the account that this process runs under.
+pub(crate) fn account() -> Option<String> {
+    #[cfg(unix)]
+    // SAFETY: the entry is checked for null and copied at once, and no other thread of ours asks for one.
+    unsafe {
+        let name = libc::getpwuid(libc::geteuid()).as_ref()?.pw_name;
+        Some(std::ffi::CStr::from_ptr(name).to_string_lossy().into_owned())
+    }
+    #[cfg(not(unix))]
+    std::env::var("USERNAME").ok()
+}
+
 pub(crate) fn interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }

@@ -2,10 +2,10 @@
 
 use std::{fmt, path::Path, str::FromStr};
 
-use conform_backends::{Discovery, Family, Target};
+use conform_backends::{Discovery, Family, Library, Target};
 use conform_ops::{DType, UnknownName};
 
-use crate::{exit::Error, worker};
+use crate::{counterpart::Counterparts, exit::Error, worker};
 
 /// What `--backend` names: a family, or one of its devices.
 #[derive(Debug, Clone)]
@@ -54,6 +54,7 @@ pub(crate) struct Selection {
     pub absent: Vec<(Family, String)>,
     /// The types that the loaded library has and we do not know.
     pub foreign_types: Vec<DType>,
+    pub library: Option<Library>,
     pub warnings: Vec<String>,
 }
 
@@ -85,6 +86,7 @@ impl Selection {
                     };
                     selection.targets.extend(found.targets.into_iter().filter(wanted));
                     selection.warnings.extend(found.warnings);
+                    selection.library = selection.library.or(found.library);
                 }
                 Err(reason) if required.is_empty() => selection.absent.push((family, reason)),
                 Err(reason) => return Err(Error::CannotTest(format!("no {family} target: {reason}"))),
@@ -114,8 +116,40 @@ fn check_present(selector: &Selector, found: &Discovery) -> Result<(), Error> {
     Err(Error::CannotTest(lines.join("\n")))
 }
 
+/// Whether a target's hardware is what `--expect-device` asks for.
+pub(crate) fn is_expected(pattern: &str, target: &Target) -> bool {
+    let matches = |part: &str| {
+        wildmatch::WildMatch::new_case_insensitive(&format!("*{}*", part.trim())).matches(&target.description)
+    };
+    pattern.split('|').any(matches)
+}
+
+/// Each pattern needs a device. A software renderer that none asks for must not be all that its API has.
+pub(crate) fn expect_devices(patterns: &[String], targets: &[Target]) -> Result<(), Error> {
+    let api = |target: &Target| target.name().split(|c: char| c.is_ascii_digit()).next().map(str::to_owned);
+    let is_wanted = |target: &Target| patterns.iter().any(|pattern| is_expected(pattern, target));
+    let is_impostor = |target: &&Target| {
+        target.hardware.is_software && !targets.iter().any(|other| api(other) == api(target) && is_wanted(other))
+    };
+    let named = |target: &Target| format!("{} is {}", target.name(), target.description);
+    if let Some(pattern) = patterns.iter().find(|pattern| !targets.iter().any(|target| is_expected(pattern, target))) {
+        let found: Vec<String> = targets.iter().map(named).collect();
+        return Err(Error::CannotTest(format!("no device matches --expect-device {pattern}:\n{}", found.join("\n"))));
+    }
+    match targets.iter().find(is_impostor).filter(|_| !patterns.is_empty()) {
+        Some(target) => Err(Error::CannotTest(format!(
+            "{}, a software renderer that --expect-device does not ask for",
+            named(target)
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// A target as reports describe it.
-pub(crate) fn record(target: &Target) -> conform_reports::Target {
+pub(crate) fn record(target: &Target, counterparts: &mut Counterparts) -> conform_reports::Target {
+    // ggml does not tell which driver it runs on.
+    let own = if target.device.starts_with("CPU") { None } else { counterparts.of(target) };
+    let own = own.filter(|own| own.family() != Family::Cpu);
     let features = target.hardware.features.into_iter().flat_map(|features| {
         [("f16", features.f16), ("subgroups", features.subgroups), ("integer_dot", features.integer_dot)]
     });
@@ -123,7 +157,9 @@ pub(crate) fn record(target: &Target) -> conform_reports::Target {
         name: target.name(),
         description: target.description.clone(),
         driver: target.driver.clone(),
-        software: target.hardware.is_software,
+        system_driver: own.map(|own| own.driver.clone()),
+        software: target.hardware.is_software || own.is_some_and(|own| own.hardware.is_software),
+        build_features: target.build_features.iter().cloned().collect(),
         variant: target.is_variant,
         memory_bytes: target.hardware.memory_bytes,
         features: features.map(|(name, has)| (name.to_owned(), has)).collect(),

@@ -87,9 +87,17 @@ impl Case {
         (self.op.spec().generate)(self, Rng::new(seed).named(self.op.name()))
     }
 
-    /// A number that depends on the id alone and never changes: it assigns cases to shards.
+    /// A number that depends on the id alone and never changes.
     pub fn stable_hash(&self) -> u64 {
         Rng::new(0).named(&self.to_string()).bits()
+    }
+
+    /// Which of `count` shards has the case, from 1. That depends on the id alone, and not on `n` or `mag`: decoding
+    /// and the prompt that follows it on the same weights must stay together.
+    pub fn shard(&self, count: u64) -> u64 {
+        let pairs = self.spelt().filter(|(key, _)| !matches!(key.name(), "n" | "mag"));
+        let named = |rng: Rng, (key, value): (&Key, &Value)| rng.named(&format!(",{}={value}", key.name()));
+        1 + pairs.fold(Rng::new(0).named(self.op.name()), named).bits() % count
     }
 
     pub(crate) fn int(&self, key: &str) -> i64 {

@@ -139,11 +139,13 @@ impl Key {
         }
     }
 
-    pub(crate) fn is_always_printed(&self) -> bool {
+    /// Whether every id spells the key out.
+    pub fn is_always_printed(&self) -> bool {
         self.always_printed
     }
 
-    pub(crate) fn parse(&self, text: &str, foreign: &[DType]) -> Result<Value, CaseError> {
+    /// Reads a value of the key, which may be one of the types in `foreign`.
+    pub fn parse(&self, text: &str, foreign: &[DType]) -> Result<Value, CaseError> {
         let refuse = |rule: String| {
             let shown: String = text.chars().take(64).collect();
             CaseError::Malformed(format!("`{}` must be {rule}, not `{}`", self.name, shown.escape_debug()))

@@ -1,14 +1,30 @@
-//! What is said: the versioned report format and its renderers.
+//! What is said: the versioned report format, baselines, comparisons and renderers.
 //!
-//! This crate depends on no other part of conform. Ops, classes and causes are strings here, so that a report from a
-//! version that knows more of them still opens.
+//! Ops, cases, classes and causes are strings here, so that a report from a version that knows more of them still opens.
 
-mod destination;
+mod baseline;
+mod census;
+mod compact;
+pub mod diff;
+mod facts;
 mod format;
+pub mod html;
+mod id;
+pub mod junit;
+pub mod markdown;
+mod merge;
 mod number;
+mod outcome;
+mod precision;
+mod store;
 pub mod terminal;
+mod text;
 
-pub use destination::Destination;
+pub use baseline::{Baseline, Leniency};
 pub use format::{
-    Boundary, CaseResult, Control, Element, FORMAT, Finding, Measurement, Pattern, Precision, Report, Target, Verdict,
+    Boundary, CaseResult, Change, Control, Deviation, Element, ErrorMap, FORMAT, Finding, Library, Machine,
+    Measurement, Omitted, Pattern, Plan, Precision, Report, Shard, Target, Verdict,
 };
+pub use merge::merge;
+pub use outcome::Outcome;
+pub use store::{Destination, FileError, Journal, read_text, to_json};

@@ -20,8 +20,9 @@ pub(crate) mod spelled {
     use super::*;
 
     #[derive(Deserialize)]
+    #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "NumberOrWord"))]
     #[serde(untagged)]
-    enum Written {
+    pub enum Written {
         Number(f64),
         Text(String),
     }

@@ -33,7 +33,7 @@ pub(crate) fn discover() -> Discovery {
         ..Target::new(level.name().to_owned(), name.to_owned(), driver.to_owned(), Address::Cpu(level))
     };
     let targets = Level::ALL.into_iter().filter(|level| level.kernels().is_some()).map(target).collect();
-    Discovery { targets, warnings: Vec::new() }
+    Discovery { targets, warnings: Vec::new(), library: None }
 }
 
 pub(crate) struct Cpu {

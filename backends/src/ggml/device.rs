@@ -1,6 +1,6 @@
 //! One device of a build, and what its backend offers beyond the common interface.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use super::{
     api::{Handle, text},
@@ -70,6 +70,20 @@ impl Device {
             let types = (0..).take_while(|_| !list.is_null()).map(|index| *list.add(index));
             let types = types.take_while(|buffer_type| !buffer_type.is_null());
             types.map(|buffer_type| (text((self.build.api.backend_buft_name)(buffer_type)), buffer_type)).collect()
+        }
+    }
+
+    /// What the device's backend says that it was built with, such as `FORCE_CUBLAS`.
+    pub fn build_features(self) -> Vec<(String, String)> {
+        type Features = unsafe extern "C" fn(Handle) -> *const [*const c_char; 2];
+        let Some(function) = self.extension(c"ggml_backend_get_features") else { return Vec::new() };
+        // SAFETY: this is the extension's signature. It gives null, or names and values up to a null name.
+        unsafe {
+            let list = std::mem::transmute::<*mut c_void, Features>(function)(
+                (self.build.api.backend_dev_backend_reg)(self.handle),
+            );
+            let pairs = (0..).take_while(|_| !list.is_null()).map(|index| *list.add(index));
+            pairs.take_while(|[name, _]| !name.is_null()).map(|[name, value]| (text(name), text(value))).collect()
         }
     }
 

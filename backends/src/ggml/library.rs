@@ -118,9 +118,12 @@ impl Build {
         own.split(['.', '-']).map_while(|part| part.parse::<u32>().ok()).lt(version)
     }
 
+    pub fn commit(&self) -> Option<String> {
+        self.string("ggml_commit").filter(|commit| commit != "unknown")
+    }
+
     pub fn describe(&self) -> String {
-        let commit = self.string("ggml_commit").filter(|commit| commit != "unknown");
-        let commit = commit.map(|commit| format!(" ({commit})")).unwrap_or_default();
+        let commit = self.commit().map(|commit| format!(" ({commit})")).unwrap_or_default();
         format!("ggml {}{commit}", self.version().as_deref().unwrap_or("without a version"))
     }
 

@@ -27,7 +27,7 @@ use memory::{Memory, Placement};
 use resident::{Identity, Resident};
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Discovery, Launch, Part, Refusal, Target, target};
+use crate::{Backend, Discovery, Launch, Library, Part, Refusal, Target, target};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Address {
@@ -65,6 +65,7 @@ pub(crate) fn discover(lib: &Path) -> Result<Discovery, String> {
                     driver: build.describe(),
                     hardware: device.hardware(),
                     is_variant: false,
+                    build_features: device.build_features(),
                     address: target::Address::Ggml(Address {
                         files: files.clone(),
                         variant,
@@ -84,7 +85,10 @@ pub(crate) fn discover(lib: &Path) -> Result<Discovery, String> {
         warnings.insert(0, format!("{} has no device: no backend in {folder} could be used", files.registry.display()));
         return Err(warnings.join("; "));
     }
-    Ok(Discovery { targets, warnings })
+    let plugin = std::env::var_os("GGML_BACKEND_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let paths = [files.registry].into_iter().chain(files.base).chain(files.backends.into_iter().map(|(_, path)| path));
+    let library = Library { version: build.version(), commit: build.commit(), files: paths.chain(plugin).collect() };
+    Ok(Discovery { targets, warnings, library: Some(library) })
 }
 
 pub(crate) struct Ggml {

@@ -62,5 +62,9 @@ fn targets((index, (platform, device)): (usize, (PlatformId, DeviceId))) -> Vec<
 }
 
 pub(crate) fn discover() -> Result<Discovery, String> {
-    Ok(Discovery { targets: all()?.into_iter().enumerate().flat_map(targets).collect(), warnings: Vec::new() })
+    Ok(Discovery {
+        targets: all()?.into_iter().enumerate().flat_map(targets).collect(),
+        warnings: Vec::new(),
+        library: None,
+    })
 }

@@ -60,7 +60,7 @@ pub(crate) fn discover() -> Result<Discovery, String> {
         )
     };
     let targets: Vec<Target> = all().iter().enumerate().flat_map(targets).collect();
-    if targets.is_empty() { Err(why_absent()) } else { Ok(Discovery { targets, warnings: Vec::new() }) }
+    if targets.is_empty() { Err(why_absent()) } else { Ok(Discovery { targets, warnings: Vec::new(), library: None }) }
 }
 
 fn why_absent() -> String {

@@ -7,21 +7,26 @@ use conform_reports::{FORMAT, terminal};
 use super::Outputs;
 use crate::{
     cli::DevicesArguments,
+    counterpart::Counterparts,
     exit::{Error, Exit},
     output,
+    privacy::Scrubber,
     targets::{Selection, record},
 };
 
 pub(crate) fn devices(arguments: &DevicesArguments) -> Result<Exit, Error> {
-    let outputs = Outputs::new(arguments.common.json.as_deref())?;
-    let Selection { targets, absent, warnings, .. } = Selection::find(&[], arguments.common.lib.as_deref(), true)?;
-    let targets: Vec<_> = targets.iter().map(record).collect();
+    let outputs = Outputs::json(arguments.json.as_deref())?;
+    let Selection { targets, absent, warnings, .. } = Selection::find(&[], arguments.build.lib.as_deref(), true)?;
+    let (mut counterparts, scrubber) = (Counterparts::default(), Scrubber::new());
+    let targets: Vec<_> = targets.iter().map(|target| record(target, &mut counterparts)).collect();
     outputs.print(&terminal::targets(&targets));
     for (family, reason) in &absent {
         outputs.print(&format!("no {family} target: {}\n", terminal::plain(reason)));
     }
     warnings.iter().for_each(|warning| output::warning(warning));
-    let absent: BTreeMap<_, _> = absent.into_iter().map(|(family, reason)| (family.to_string(), reason)).collect();
+    let absent: BTreeMap<_, _> =
+        absent.into_iter().map(|(family, reason)| (family.to_string(), scrubber.text(&reason))).collect();
+    let warnings: Vec<String> = warnings.iter().map(|warning| scrubber.text(warning)).collect();
     outputs.save(&serde_json::json!({"format": FORMAT, "targets": targets, "absent": absent, "warnings": warnings}))?;
     Ok(Exit::Clean)
 }

@@ -1,33 +1,58 @@
 //! `conform run`.
 
-use conform_reports::terminal::{self, count};
+use conform_reports::terminal::count;
 
-use super::session::Session;
+use super::{resume, session::Session};
 use crate::{
     cli::RunArguments,
     exit::{Error, Exit},
     explain, output,
     plan::Plan,
-    run::{self, precision},
+    run,
 };
 
-pub(crate) fn run(arguments: &RunArguments) -> Result<Exit, Error> {
+fn describe(arguments: &RunArguments, plan: &Plan) -> conform_reports::Plan {
+    conform_reports::Plan {
+        named: arguments.cases.clone(),
+        ops: arguments.filters.ops.iter().map(ToString::to_string).collect(),
+        types: arguments.filters.types.clone(),
+        backends: arguments.judging.backends.iter().map(ToString::to_string).collect(),
+        all_variants: arguments.judging.all_variants,
+        repeat: arguments.repeat.unwrap_or(1),
+        shard: arguments.filters.shard,
+        cases: plan.cases.len(),
+        total: plan.total,
+        digest: format!("{:016x}", plan.digest),
+    }
+}
+
+pub(crate) fn run(mut arguments: RunArguments) -> Result<Exit, Error> {
     if let Some(folder) = &arguments.dump {
         let refuse =
             |error: std::io::Error| Error::Usage(format!("cannot write to {}: {}", folder.display(), error.kind()));
         std::fs::create_dir_all(folder).map_err(refuse)?;
     }
-    let plan = |foreign: &_| Plan::new(&arguments.cases, &arguments.filters, foreign);
-    let (session, Plan { suite, cases }) = Session::start(&arguments.judging, arguments.repeat as usize, plan)?;
-    if cases.is_empty() {
+    resume::choose_wrong_cases(&mut arguments)?;
+    let earlier = resume::Earlier::adopt(&mut arguments)?;
+    let read = |foreign: &_| Plan::new(&arguments.cases, &arguments.filters, foreign);
+    let (mut session, plan) =
+        Session::start(&arguments.judging, &arguments.gate, arguments.repeat.unwrap_or(1) as usize, read)?;
+    if plan.total == 0 {
         return Err(Error::CannotTest("nothing was tested: no case matches these filters".to_owned()));
     }
-    let (targets, mut report) = (&session.selection.targets, session.report(suite));
-    let mut outcomes = run::run(&cases, targets, &session.settings);
+    let (mut report, cases) = (session.report(plan.suite), &plan.cases);
+    report.plan = Some(describe(&arguments, &plan));
+    // `merge` still needs the report of such a shard.
+    report.untested = cases.is_empty().then(|| "nothing was tested: this shard has no case".to_owned());
+    let partial = earlier.map(|earlier| earlier.carry_over(&mut report)).transpose()?.flatten();
+    session.begin(&report, partial.as_deref())?;
 
+    let targets = &session.selection.targets;
+    let mut outcomes =
+        run::run(cases, targets, &session.settings, &report.results, |result| session.recorder.record(result));
     let mut inquiry = session.inquiry(arguments.budget, 0, arguments.dump.as_deref());
     inquiry.groups =
-        outcomes.iter().map(|outcome| explain::count_groups(&cases, &outcome.results, inquiry.foreign)).sum();
+        outcomes.iter().map(|outcome| explain::count_groups(cases, &outcome.results, inquiry.foreign)).sum();
     if inquiry.groups > 0 && !arguments.budget.is_zero() {
         output::stderr(&format!(
             "Looking into {}, for up to {:.0?}\n",
@@ -36,8 +61,7 @@ pub(crate) fn run(arguments: &RunArguments) -> Result<Exit, Error> {
         ));
     }
     for (target, outcome) in targets.iter().zip(&mut outcomes) {
-        report.findings.extend(inquiry.findings(target, &cases, &mut outcome.results));
-        report.precision.extend(precision::summarize(&cases, &outcome.results));
+        report.findings.extend(inquiry.findings(target, cases, &mut outcome.results));
     }
-    session.finish(report, outcomes, terminal::report)
+    session.finish(report, outcomes)
 }

@@ -51,7 +51,7 @@ fn describe(trials: &[Trial]) -> String {
 }
 
 pub(crate) fn selftest(arguments: &SelftestArguments) -> Result<Exit, Error> {
-    let outputs = Outputs::new(arguments.json.as_deref())?;
+    let outputs = Outputs::json(arguments.json.as_deref())?;
     system::catch_interrupts();
     let ops: Vec<Op> = Op::all().filter(|op| arguments.ops.is_empty() || arguments.ops.contains(op)).collect();
     let settings = Settings { seed: arguments.seed, timeout: None, loosest: Class::LOOSEST, repeat: 1, library: None };

@@ -1,40 +1,79 @@
-//! What `run` and `sweep` share: finding the targets, and turning what they did into a report and an exit code.
+//! What the verbs that run cases share: finding the targets, and turning what they did into a report and an exit code.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
-use anstyle::AnsiColor;
 use conform_backends::Family;
 use conform_ops::{DType, Suite};
 use conform_reference::Class;
-use conform_reports::{FORMAT, Report, Verdict, terminal::count};
+use conform_reports::{CaseResult, FORMAT, Journal, Report, terminal};
 
-use super::Outputs;
+use super::{Outputs, report::Gatekeeper};
 use crate::{
-    cli::{FailOn, Judging},
+    cli::{FailOn, Gate, Judging},
+    counterpart::Counterparts,
     exit::{Error, Exit},
-    explain::{Controls, Inquiry},
-    output,
+    explain::Inquiry,
+    machine, output,
     plan::Mistake,
+    privacy::Scrubber,
     run::{Outcome, Settings},
     system,
-    targets::{Selection, record},
+    targets::{Selection, expect_devices, is_expected, record},
 };
+
+/// Writes results down as they come.
+pub(super) struct Recorder {
+    scrubber: Scrubber,
+    journal: Option<Journal>,
+    is_stuck: bool,
+}
+
+impl Recorder {
+    /// A full disk does not end the run: its findings still reach the terminal.
+    pub fn record(&mut self, result: &CaseResult) {
+        let Some(journal) = self.journal.as_mut().filter(|_| !self.is_stuck) else { return };
+        let mut result = result.clone();
+        self.scrubber.result(&mut result);
+        if let Err(error) = journal.append(&result) {
+            output::warning(&format!("cannot add to {}: {error}", journal.path().display()));
+            self.is_stuck = true;
+        }
+    }
+}
 
 pub(super) struct Session<'a> {
     arguments: &'a Judging,
     outputs: Outputs,
+    gatekeeper: Gatekeeper,
+    pub recorder: Recorder,
     pub selection: Selection,
     pub settings: Settings,
+}
+
+/// The start of every report.
+pub(super) fn blank_report(scrubber: &Scrubber) -> Report {
+    Report {
+        format: FORMAT,
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        date: Some(humantime::format_rfc3339(SystemTime::now()).to_string()[..10].to_owned()),
+        machine: Some(machine::machine(scrubber)),
+        ..Report::default()
+    }
 }
 
 impl<'a> Session<'a> {
     /// `read` makes the verb's cases, given the loaded library's own types.
     pub fn start<T>(
         arguments: &'a Judging,
+        gate: &Gate,
         repeat: usize,
         read: impl Fn(&[DType]) -> Result<T, Mistake>,
     ) -> Result<(Session<'a>, T), Error> {
-        let (outputs, lib) = (Outputs::new(arguments.common.json.as_deref())?, arguments.common.lib.as_deref());
+        let outputs = Outputs::new(&arguments.renderings, gate.baseline.as_deref().as_slice())?;
+        let (gatekeeper, lib) = (Gatekeeper::new(gate)?, arguments.build.lib.as_deref());
         // Mistakes are reported before any device is touched, but a type is one only if the library lacks it too.
         if let Some(mistake) = read(&[]).err().filter(|mistake| lib.is_none() || !mistake.is_unknown_type()) {
             return Err(mistake.into());
@@ -45,88 +84,83 @@ impl<'a> Session<'a> {
         let absent = selection.absent.iter().filter(|(family, _)| *family != Family::Ggml);
         selection.warnings.extend(absent.map(|(family, reason)| format!("no {family} target: {reason}")));
         selection.warnings.iter().for_each(|warning| output::warning(warning));
+        expect_devices(&arguments.expected_devices, &selection.targets)?;
         let library = selection.targets.iter().find(|target| target.family() == Family::Ggml).cloned();
-        let loosest = arguments.require.unwrap_or(Class::LOOSEST);
-        let settings = Settings { seed: arguments.seed, timeout: arguments.timeout, loosest, repeat, library };
-        Ok((Session { arguments, outputs, selection, settings }, cases))
+        let (seed, loosest) = (arguments.seed.unwrap_or(0), arguments.require.unwrap_or(Class::LOOSEST));
+        let settings = Settings { seed, timeout: arguments.timeout, loosest, repeat, library };
+        let recorder = Recorder { scrubber: Scrubber::new(), journal: None, is_stuck: false };
+        Ok((Session { arguments, outputs, gatekeeper, recorder, selection, settings }, cases))
     }
 
     /// A report with no results yet.
     pub fn report(&self, suite: Option<Suite>) -> Report {
+        let (scrubber, mut counterparts) = (&self.recorder.scrubber, Counterparts::default());
+        // The terminal shows no hashes.
+        let build =
+            self.selection.library.as_ref().zip(self.arguments.build.lib.as_ref()).filter(|_| self.outputs.has_files());
         Report {
-            format: FORMAT,
-            version: env!("CARGO_PKG_VERSION").to_owned(),
             suite: suite.map(|suite| suite.to_string()),
             seed: self.settings.seed,
             require: self.arguments.require.map(|class| class.to_string()),
-            complete: true,
-            warnings: self.selection.warnings.clone(),
-            targets: self.selection.targets.iter().map(record).collect(),
-            findings: Vec::new(),
-            boundaries: None,
-            precision: Vec::new(),
-            results: Vec::new(),
+            fail_on: (self.arguments.fail_on == Some(FailOn::Fail)).then(|| "fail".to_owned()),
+            warnings: self.selection.warnings.iter().map(|warning| scrubber.text(warning)).collect(),
+            library: build.map(|(build, path)| machine::library(build, path, scrubber)),
+            targets: self.selection.targets.iter().map(|target| record(target, &mut counterparts)).collect(),
+            ..blank_report(scrubber)
         }
+    }
+
+    /// Puts the report on disk as far as it goes. `resumed` is the partial one that it goes on from.
+    pub fn begin(&mut self, report: &Report, resumed: Option<&Path>) -> Result<(), Error> {
+        self.recorder.journal = self.outputs.journal(report, resumed)?;
+        Ok(())
     }
 
     pub fn inquiry(&self, budget: Duration, groups: usize, dump: Option<&'a Path>) -> Inquiry<'_> {
-        let (lib, foreign) = (self.arguments.common.lib.as_deref(), &self.selection.foreign_types[..]);
-        Inquiry { settings: &self.settings, lib, foreign, budget, groups, dump, controls: Controls::default() }
+        let lib = self.arguments.build.lib.as_deref().map(|lib| self.recorder.scrubber.shell_word(lib));
+        let foreign = &self.selection.foreign_types[..];
+        Inquiry { settings: &self.settings, lib, foreign, budget, groups, dump, counterparts: Counterparts::default() }
     }
 
-    /// Why the run cannot be called clean even without findings, if so.
+    /// Why what the user asked for by name was not tested, if so.
     fn untested(&self, outcomes: &[Outcome]) -> Option<String> {
-        let tested = |outcome: &Outcome| outcome.results.iter().any(|result| result.verdict.is_tested());
-        for selector in &self.selection.required {
-            let chosen = || self.selection.targets.iter().zip(outcomes).filter(|(target, _)| selector.matches(target));
-            if let Some((target, reason)) =
-                chosen().find_map(|(target, outcome)| Some((target, outcome.lost.as_ref()?)))
-            {
-                return Some(format!("{} was not tested to the end: {reason}", target.name()));
-            }
-            if !chosen().any(|(_, outcome)| tested(outcome)) {
-                return Some(format!("nothing was tested on {selector}: every case was unsupported or skipped"));
-            }
-        }
-        (!outcomes.iter().any(tested)).then(|| "nothing was tested: every case was unsupported or skipped".to_owned())
+        let runs = || self.selection.targets.iter().zip(outcomes);
+        let by_backend = self
+            .selection
+            .required
+            .iter()
+            .map(|one| (one.to_string(), runs().filter(|run| one.matches(run.0)).collect()));
+        let by_device = self
+            .arguments
+            .expected_devices
+            .iter()
+            .map(|one| (one.clone(), runs().filter(|run| is_expected(one, run.0)).collect()));
+        by_backend.chain(by_device).find_map(|(name, chosen): (String, Vec<_>)| {
+            let lost = chosen.iter().find_map(|(target, outcome)| Some((target.name(), outcome.lost.as_ref()?)));
+            let is_idle =
+                !chosen.iter().flat_map(|(_, outcome)| &outcome.results).any(|result| result.verdict.is_tested());
+            let lost = lost.map(|(name, reason)| format!("{name} was not tested to the end: {reason}"));
+            lost.or(is_idle.then(|| format!("nothing was tested on {name}: every case was unsupported or skipped")))
+        })
     }
 
     /// Adds each target's results to the report, and prints and saves it.
-    pub fn finish(
-        self,
-        mut report: Report,
-        outcomes: Vec<Outcome>,
-        render: fn(&Report) -> String,
-    ) -> Result<Exit, Error> {
-        let gap = self.untested(&outcomes);
+    pub fn finish(self, mut report: Report, outcomes: Vec<Outcome>) -> Result<Exit, Error> {
         report.complete = !system::interrupted();
-        report.results.extend(outcomes.into_iter().flat_map(|outcome| outcome.results));
-        report.findings.sort_by_key(|finding| finding.smallest.verdict);
-        self.outputs.print(&render(&report));
-        self.outputs.save(&report)?;
-
-        let counts = |verdict: Verdict| verdict != Verdict::Hazard || self.arguments.fail_on == FailOn::Hazard;
-        let failed = report.findings.iter().any(|finding| counts(finding.smallest.verdict));
-        match gap {
-            _ if !report.complete => return Err(Error::CannotTest("interrupted".to_owned())),
-            Some(gap) if !failed => return Err(Error::CannotTest(gap)),
-            Some(gap) => output::warning(&gap),
-            None => {}
+        report.untested = report.untested.or_else(|| self.untested(&outcomes)).filter(|_| report.complete);
+        report.results = outcomes.into_iter().flat_map(|outcome| outcome.results).collect();
+        if report.boundaries.is_none() {
+            report.summarize_precision();
         }
-        self.outputs.print(&closing_line(&report, failed));
-        Ok(if failed { Exit::Findings } else { Exit::Clean })
+        self.recorder.scrubber.report(&mut report);
+        self.gatekeeper.check(&mut report);
+        self.outputs.print(&terminal::report(&report));
+        let partial = self.recorder.journal.as_ref().map(|journal| journal.path().display().to_string());
+        self.outputs.publish(&report, self.recorder.journal)?;
+        match partial {
+            _ if report.complete => Gatekeeper::exit(report.outcome(), report.gap()),
+            Some(path) => Err(Error::CannotTest(format!("interrupted; the results so far are in {path}"))),
+            None => Err(Error::CannotTest("interrupted".to_owned())),
+        }
     }
-}
-
-fn closing_line(report: &Report, failed: bool) -> String {
-    let with = |wanted: fn(Verdict) -> bool| report.results.iter().filter(|result| wanted(result.verdict)).count();
-    let (tested, not_run) = (with(Verdict::is_tested), with(|verdict| !verdict.is_tested()));
-    let style = if failed { AnsiColor::Red } else { AnsiColor::Green }.on_default().bold();
-    let headline = match report.findings.len() {
-        0 => "No findings".to_owned(),
-        findings if failed => count(findings, "finding"),
-        findings => format!("{}, allowed by --fail-on fail,", count(findings, "hazard")),
-    };
-    let rest = if not_run > 0 { format!("; {not_run} more did not run") } else { String::new() };
-    format!("\n{style}{headline}{style:#} in {}{rest}.\n", count(tested, "result"))
 }

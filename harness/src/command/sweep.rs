@@ -47,9 +47,11 @@ pub(crate) fn sweep(arguments: &SweepArguments) -> Result<Exit, Error> {
     if let Ok((case, _)) = cases(arguments, &[]) {
         key(arguments, &case)?;
     }
-    let (session, (case, then)) = Session::start(&arguments.judging, 1, |foreign| cases(arguments, foreign))?;
+    let (mut session, (case, then)) =
+        Session::start(&arguments.judging, &Default::default(), 1, |foreign| cases(arguments, foreign))?;
     let axis = Axis { case: &case, key: key(arguments, &case)? };
     let (mut report, mut outcomes, mut boundaries) = (session.report(None), Vec::new(), Vec::new());
+    session.begin(&report, None)?;
     for target in &session.selection.targets {
         output::stderr(&format!("Sweeping {} on {}\n", axis.key, terminal::plain(&target.name())));
         let alone = then
@@ -86,5 +88,5 @@ pub(crate) fn sweep(arguments: &SweepArguments) -> Result<Exit, Error> {
         outcomes.push(Outcome { results, lost: found.lost });
     }
     report.boundaries = Some(boundaries);
-    session.finish(report, outcomes, terminal::sweep)
+    session.finish(report, outcomes)
 }

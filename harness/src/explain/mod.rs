@@ -1,10 +1,10 @@
 //! Turns one target's wrong results into findings: grouped by cause, shrunk, bounded and explained.
 
 mod conditions;
-mod control;
 mod dump;
 mod experiment;
 mod group;
+mod map;
 mod shrink;
 
 use std::{
@@ -15,12 +15,11 @@ use std::{
 use conform_backends::Target;
 use conform_ops::{Case, DType};
 use conform_reference::Class;
-use conform_reports::{CaseResult, Finding, Verdict};
-pub(crate) use control::Controls;
+use conform_reports::{CaseResult, Control, Finding, Verdict};
 use group::{Group, Member, Namesakes};
 use shrink::Shrunk;
 
-use crate::{output, probe::Prober, run::Settings};
+use crate::{counterpart::Counterparts, output, probe::Prober, run::Settings};
 
 /// How many faults one op, verdict and cause are searched for.
 const MAX_FAULTS: usize = 4;
@@ -28,8 +27,8 @@ const MAX_FAULTS: usize = 4;
 /// How findings are made in one run.
 pub(crate) struct Inquiry<'a> {
     pub settings: &'a Settings,
-    /// The `--lib` of a reproducing command.
-    pub lib: Option<&'a Path>,
+    /// The `--lib` of a reproducing command, as a word for the shell.
+    pub lib: Option<String>,
     /// The loaded library's own types.
     pub foreign: &'a [DType],
     /// What is left for all searches.
@@ -37,7 +36,7 @@ pub(crate) struct Inquiry<'a> {
     /// The groups that are still to share it.
     pub groups: usize,
     pub dump: Option<&'a Path>,
-    pub controls: Controls,
+    pub counterparts: Counterparts,
 }
 
 /// The groups that some results make. `cases` has one for each.
@@ -65,14 +64,15 @@ impl Inquiry<'_> {
     /// `results` has one entry for each case. Those of overflows get the causes that their breaking points show.
     pub fn findings(&mut self, target: &Target, cases: &[Case], results: &mut [CaseResult]) -> Vec<Finding> {
         let mut named_by = Namesakes::new();
-        self.search(target, |prober| {
-            for (case, result) in cases.iter().zip(results.iter_mut()) {
-                if let Some(point) = experiment::breaking_point(prober, case, result) {
-                    result.cause.clone_from(&point.1.cause);
-                    named_by.insert(case.clone(), point);
-                }
+        // Baselines go by causes, so naming one does not depend on the budget.
+        let mut prober = Prober::new(target, self.settings, None);
+        for (case, result) in cases.iter().zip(results.iter_mut()) {
+            if let Some(point) = experiment::breaking_point(&mut prober, case, result) {
+                result.cause.clone_from(&point.1.cause);
+                named_by.insert(case.clone(), point);
             }
-        });
+        }
+        drop(prober);
         let mut findings = Vec::new();
         for group in group::by_cause(cases, results, &named_by, self.foreign) {
             let faults = self.search(target, |prober| faults(group, prober));
@@ -100,25 +100,34 @@ impl Inquiry<'_> {
         });
         // What a victim of history looks like says nothing, and a boundary says more than the cases that ran.
         let is_open = |key: &str| sequence.len() == 1 && boundaries.iter().all(|boundary| boundary.key != key);
+        let ids = members.iter().map(|member| member.result.case.clone()).collect();
+        let reproduce = self.command(target, &sequence, result.verdict);
         Finding {
-            cases: members.iter().map(|member| member.result.case.clone()).collect(),
             conditions: conditions::conditions(&wrong, passing, is_open),
             boundaries,
             experiments,
-            control: self.controls.judge(target, self.settings, &sequence),
+            control: self.control(target, &sequence),
             out_of_time,
             dump,
-            reproduce: self.command(target, &sequence, result.verdict),
-            smallest: result,
+            map: map::draw(target, self.settings, &members),
+            ..Finding::new(result, ids, reproduce)
         }
+    }
+
+    /// What our own kernels make of a case on the device on which a llama.cpp build got it wrong.
+    fn control(&mut self, target: &Target, sequence: &[Case]) -> Option<Control> {
+        // Our kernels are the control of the contract, not of what `--require` asks.
+        let settings = Settings { loosest: Class::LOOSEST, ..self.settings.clone() };
+        let result = Prober::new(self.counterparts.of(target)?, &settings, None).probe(sequence)?;
+        result.verdict.is_tested().then_some(Control { target: result.target, verdict: result.verdict })
     }
 
     fn command(&self, target: &Target, sequence: &[Case], verdict: Verdict) -> String {
         let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.replace('\0', ""), String::from);
         let ids: Vec<String> = sequence.iter().map(Case::to_string).collect();
         let mut command = format!("conform run {} --backend {}", ids.join(" "), quote(&target.name()));
-        if let Some(lib) = self.lib.filter(|_| target.family() == conform_backends::Family::Ggml) {
-            command += &format!(" --lib {}", quote(&lib.to_string_lossy()));
+        if let Some(lib) = self.lib.as_ref().filter(|_| target.family() == conform_backends::Family::Ggml) {
+            command += &format!(" --lib {lib}");
         }
         if self.settings.seed != 0 {
             command += &format!(" --seed {}", self.settings.seed);

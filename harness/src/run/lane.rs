@@ -10,6 +10,7 @@ use conform_ops::{Case, Op};
 use conform_reports::{CaseResult, Verdict};
 
 use super::{Outcome, Runner, Settings, history::Search, prepare::Prepared, result::Blank};
+use crate::system;
 
 /// A target that hangs on this many cases in a row is given up.
 const MAX_HANGS: usize = 10;
@@ -22,6 +23,7 @@ const ALWAYS_ALONE: usize = 2;
 const RETRY_TIME: Duration = Duration::from_secs(20);
 
 pub(super) struct Lane<'a> {
+    pub target: &'a Target,
     runner: Runner<'a>,
     repeat: usize,
     search: Search,
@@ -36,20 +38,29 @@ impl<'a> Lane<'a> {
     pub fn new(target: &'a Target, settings: &Settings) -> Lane<'a> {
         let (runner, search) = (Runner::new(target, settings.timeout), Search::new(settings));
         let (confirmed, retrying, results) = Default::default();
-        Lane { runner, repeat: settings.repeat, search, confirmed, start: Instant::now(), retrying, results }
+        Lane { target, runner, repeat: settings.repeat, search, confirmed, start: Instant::now(), retrying, results }
     }
 
     pub fn finish(self) -> Outcome {
         Outcome { results: self.results, lost: self.runner.lost }
     }
 
+    /// Takes an earlier run's result for the next case.
+    pub fn adopt(&mut self, result: CaseResult) {
+        self.results.push(result);
+    }
+
     /// Runs the next case, or skips it for the given reason.
     pub fn run(&mut self, case: &Case, prepared: Result<&Prepared, &str>) -> &CaseResult {
+        let blank = || Blank::new(self.target, case);
+        let (pending, skipped) = (blank().not_run(Verdict::Skipped, CaseResult::INTERRUPTED), blank());
         let result = match prepared {
-            Ok(prepared) => self.settle(prepared),
-            Err(reason) => Blank::new(self.runner.target, case).not_run(Verdict::Skipped, reason),
+            Ok(prepared) if !system::interrupted() => self.settle(prepared),
+            Ok(_) => pending.clone(),
+            Err(reason) => skipped.not_run(Verdict::Skipped, reason),
         };
-        self.results.push(result);
+        // An interrupt cuts short the retries that tell a fault from a race or from history.
+        self.results.push(if system::interrupted() && result.verdict != Verdict::Pass { pending } else { result });
         let tested = self.results.iter().rev().filter(|result| result.verdict.is_tested());
         if tested.take_while(|result| result.verdict == Verdict::Timeout).count() >= MAX_HANGS {
             self.runner.lost.get_or_insert(format!("it hung on {MAX_HANGS} cases in a row"));
@@ -92,7 +103,7 @@ impl<'a> Lane<'a> {
         match self.search.provokers(self.runner.sibling(), &earlier, prepared) {
             Some(after) => {
                 let after = after.iter().map(Case::to_string).collect();
-                CaseResult { verdict: Verdict::Fail, cause: Some(super::HISTORY.to_owned()), after, ..first }
+                CaseResult { verdict: Verdict::Fail, cause: Some(CaseResult::HISTORY.to_owned()), after, ..first }
             }
             None => flaky(first),
         }

@@ -1,23 +1,16 @@
-//! Runs a plan on its targets.
-//!
-//! Cases are the outer loop: one set of inputs and one reference serve every target, and the next case is prepared
-//! while this one runs.
+//! Runs a plan on its targets. Devices work side by side, and the targets of one device take turns.
 
 mod history;
 mod lane;
-pub(crate) mod precision;
 mod prepare;
 mod progress;
 mod result;
 mod runner;
+mod supply;
 
-use std::{
-    sync::mpsc::{self, RecvTimeoutError},
-    thread,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Mutex, thread, time::Duration};
 
-use conform_backends::Target;
+use conform_backends::{Family, Target};
 use conform_ops::Case;
 use conform_reference::Class;
 use conform_reports::CaseResult;
@@ -27,14 +20,9 @@ pub(crate) use prepare::{Prepared, Preparer};
 use progress::Progress;
 pub(crate) use result::Blank;
 pub(crate) use runner::Runner;
+use supply::Supply;
 
 use crate::system;
-
-/// The cause of a result that is wrong only after other cases.
-pub(crate) const HISTORY: &str = "history";
-
-/// A case that needs more memory than this is prepared and run with no other in memory.
-const SOLITARY_BYTES: f64 = (1u64 << 30) as f64;
 
 /// What decides a case's result, besides its id and its target.
 #[derive(Clone)]
@@ -57,38 +45,66 @@ pub(crate) struct Outcome {
     pub lost: Option<String>,
 }
 
-/// Gives the outcome of each target. After an interrupt the remaining cases are skipped.
-pub(crate) fn run(cases: &[Case], targets: &[Target], settings: &Settings) -> Vec<Outcome> {
-    let ((order, orders), (sender, prepared)) = (mpsc::channel::<Case>(), mpsc::channel());
-    let mut preparer = Preparer::new(settings);
-    // Not joined, so that an interrupt need not wait for a large reference.
-    thread::spawn(move || orders.iter().try_for_each(|case| sender.send(preparer.prepare(&case)).map_err(drop)));
-    let receive = || loop {
-        match prepared.recv_timeout(Duration::from_millis(50)) {
-            _ if system::interrupted() => return Err("interrupted".to_owned()),
-            Ok(prepared) => return prepared,
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => panic!("preparing a case failed"),
-        }
-    };
-    let is_small = |case: &Case| prepare::memory_needed(case.cost()) < SOLITARY_BYTES;
+/// What a target shares with the others on its hardware. Cards of one model differ only in their numbers.
+fn device(target: &Target) -> Option<(&str, &str)> {
+    let is_host =
+        target.family() == Family::Cpu || ["CPU", "BLAS", "AMX"].iter().any(|name| target.device.starts_with(name));
+    let number = target.device.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
+    (!is_host).then(|| (target.description.split(" (").next().unwrap_or_default(), number.unwrap_or_default()))
+}
 
-    let mut lanes: Vec<Lane> = targets.iter().map(|target| Lane::new(target, settings)).collect();
-    let (mut progress, mut is_ordered) = (Progress::new(cases.len(), targets.len()), false);
-    for (index, case) in cases.iter().enumerate() {
-        progress.start(case);
-        let next = cases.get(index + 1).filter(|next| is_small(case) && is_small(next));
-        let prepared = if system::interrupted() {
-            Err("interrupted".to_owned())
-        } else {
-            // If the thread is gone, receiving finds that out.
-            (!is_ordered).then_some(case).into_iter().chain(next).for_each(|case| _ = order.send(case.clone()));
-            receive()
-        };
-        is_ordered = next.is_some();
-        for lane in &mut lanes {
-            progress.record(lane.run(case, prepared.as_ref().map_err(String::as_str)));
+/// Gives the outcome of each target. What `earlier` has a result for is not run again, and `record` hears of each new
+/// result. After an interrupt the remaining cases are skipped.
+pub(crate) fn run(
+    cases: &[Case],
+    targets: &[Target],
+    settings: &Settings,
+    earlier: &[CaseResult],
+    record: impl FnMut(&CaseResult) + Send,
+) -> Vec<Outcome> {
+    let earlier: HashMap<_, _> =
+        earlier.iter().map(|result| ((result.target.clone(), result.case.clone()), result)).collect();
+    let known = |target: &Target, case: &Case| earlier.get(&(target.name(), case.to_string())).copied();
+    let is_open: Vec<bool> =
+        cases.iter().map(|case| targets.iter().any(|target| known(target, case).is_none())).collect();
+
+    let mut devices: Vec<Vec<Lane>> = Vec::new();
+    for target in targets {
+        match devices.iter_mut().find(|lanes| device(lanes[0].target) == device(target)) {
+            Some(lanes) => lanes.push(Lane::new(target, settings)),
+            None => devices.push(vec![Lane::new(target, settings)]),
         }
     }
+    let open = cases.iter().zip(&is_open).filter(|(_, is_open)| **is_open).map(|(case, _)| case.clone());
+    let supplies = Supply::start(open.collect(), devices.len(), settings);
+    let (listeners, turn) =
+        (Mutex::new((Progress::new(cases.len(), targets.len(), earlier.len()), record)), Mutex::new(()));
+    let listeners = || listeners.lock().expect("no holder panics");
+
+    let work = |lanes: &mut [Lane], supply: Supply| {
+        for (case, is_open) in cases.iter().zip(&is_open) {
+            let job = if *is_open && !system::interrupted() { supply.next() } else { None };
+            let _turn = job.as_ref().filter(|job| job.is_solitary).map(|_| turn.lock());
+            let prepared =
+                job.as_ref().map_or(Err(CaseResult::INTERRUPTED), |job| job.prepared.as_ref().map_err(String::as_str));
+            listeners().0.start(case);
+            for lane in lanes.iter_mut() {
+                if let Some(result) = known(lane.target, case) {
+                    lane.adopt(result.clone());
+                } else if let Some(result) = Some(lane.run(case, prepared)).filter(|result| !result.is_pending()) {
+                    let (progress, record) = &mut *listeners();
+                    progress.record(result);
+                    record(result);
+                }
+            }
+        }
+    };
+    thread::scope(|scope| {
+        for (lanes, supply) in devices.iter_mut().zip(supplies) {
+            scope.spawn(|| work(lanes, supply));
+        }
+    });
+    let mut lanes: Vec<Lane> = devices.into_iter().flatten().collect();
+    lanes.sort_by_key(|lane| targets.iter().position(|target| std::ptr::eq(target, lane.target)));
     lanes.into_iter().map(Lane::finish).collect()
 }

@@ -1,6 +1,6 @@
 //! Makes a case's inputs and its reference, if the machine has room for them.
 
-use std::cell::RefCell;
+use std::sync::Mutex;
 
 use conform_ops::{Case, Cost, Problem};
 use conform_reference::{Class, Judgement, Reference};
@@ -25,7 +25,7 @@ pub(crate) struct Prepared {
     /// The size that each output of an answer must have.
     output_bytes: Vec<usize>,
     /// Repeats and related targets often give the very same bytes.
-    last_judged: RefCell<Option<(Vec<ByteBuf>, Judgement)>>,
+    last_judged: Mutex<Option<(Vec<ByteBuf>, Judgement)>>,
 }
 
 impl Prepared {
@@ -34,12 +34,12 @@ impl Prepared {
         if !outputs.iter().map(|bytes| bytes.len()).eq(self.output_bytes.iter().copied()) {
             return None;
         }
-        let mut last = self.last_judged.borrow_mut();
-        if let Some((_, judgement)) = last.as_ref().filter(|(bytes, _)| bytes == outputs) {
+        let last = || self.last_judged.lock().expect("no holder panics");
+        if let Some((_, judgement)) = last().as_ref().filter(|(bytes, _)| bytes == outputs) {
             return Some(judgement.clone());
         }
         let judgement = self.reference.judge_within(outputs, self.loosest);
-        *last = (self.output_bytes.iter().sum::<usize>() <= REMEMBERED_BYTES)
+        *last() = (self.output_bytes.iter().sum::<usize>() <= REMEMBERED_BYTES)
             .then(|| (outputs.to_vec(), judgement.clone()));
         Some(judgement)
     }
@@ -95,7 +95,7 @@ impl Preparer {
             problem: Frame::of(problem),
             loosest: self.loosest,
             output_bytes: problem.outputs.iter().map(|output| output.layout.bytes() * problem.rounds()).collect(),
-            last_judged: RefCell::default(),
+            last_judged: Mutex::default(),
         }
     }
 

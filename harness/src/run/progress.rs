@@ -21,10 +21,13 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub fn new(cases: usize, targets: usize) -> Progress {
+    /// `done` results are there already.
+    pub fn new(cases: usize, targets: usize, done: usize) -> Progress {
         output::stderr(&format!("Running {} on {}\n", count(cases, "case"), count(targets, "target")));
         let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {prefix:.red}{wide_msg:.dim}");
-        let bar = ProgressBar::new((cases * targets) as u64).with_style(style.expect("a valid template"));
+        let bar = ProgressBar::new((cases * targets) as u64)
+            .with_style(style.expect("a valid template"))
+            .with_position(done as u64);
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(500));
         }

@@ -12,21 +12,8 @@ impl Blank {
     pub fn new(target: &Target, case: &Case) -> Blank {
         let note =
             |dtype| format!("the decoder was not independent: {dtype} was encoded and decoded by the library itself");
-        Blank(CaseResult {
-            target: target.name(),
-            case: case.to_string(),
-            op: case.op().to_string(),
-            verdict: Verdict::Skipped,
-            cause: None,
-            class: None,
-            measurement: None,
-            detail: None,
-            pattern: None,
-            after: Vec::new(),
-            note: case.types().into_iter().find(|dtype| dtype.is_foreign()).map(note),
-            worst: None,
-            stderr: None,
-        })
+        let note = case.types().into_iter().find(|dtype| dtype.is_foreign()).map(note);
+        Blank(CaseResult { note, ..CaseResult::new(&target.name(), &case.to_string(), Verdict::Skipped) })
     }
 
     pub fn not_run(self, verdict: Verdict, reason: &str) -> CaseResult {

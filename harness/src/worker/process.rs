@@ -54,7 +54,7 @@ impl fmt::Display for Loss {
             Loss::Died { how, stderr, .. } => write!(f, "{how}\n{stderr}"),
             Loss::Hung { after, stderr } => write!(f, "no answer within {after:.0?}\n{stderr}"),
             Loss::StillCompiling { after } => write!(f, "the driver seemed to be still compiling after {after:.0?}"),
-            Loss::Interrupted => write!(f, "interrupted"),
+            Loss::Interrupted => f.write_str(conform_reports::CaseResult::INTERRUPTED),
             Loss::OutOfTime => write!(f, "out of time"),
         }
     }

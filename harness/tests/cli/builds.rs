@@ -1,10 +1,12 @@
 //! Every op on each kind of llama.cpp build: old and new, linked in and plug-ins.
 
+use std::process::Command;
+
 use serde_json::Value;
 
 use crate::{
     search::boundaries,
-    support::{Run, conform_on, installed, with_lavapipe},
+    support::{Run, conform_on, installed, root, with_lavapipe},
 };
 
 /// Each finding as its op, verdict and cause.
@@ -14,6 +16,13 @@ fn findings(run: &Run) -> Vec<String> {
         (0..ops.len()).map(|at| format!("{} {} {}", ops[at], verdicts[at], causes[at])).collect();
     findings.sort();
     findings
+}
+
+/// A run of b9222, held against our baseline for it.
+fn gated(arguments: &str) -> Option<Command> {
+    let mut command = conform_on(&installed("b9222")?, arguments);
+    command.arg("--baseline").arg(root().join("ci/baselines/b9222.toml"));
+    Some(command)
 }
 
 /// What the range of f16 does to the CPU backend of every build.
@@ -37,8 +46,8 @@ fn finding<'a>(run: &'a Run, op: &str, cause: &str) -> &'a Value {
 
 #[test]
 fn b9222_has_only_the_known_hazards_on_the_cpu_each_with_its_breaking_point() {
-    let Some(lib) = installed("b9222") else { return };
-    let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --budget 600")).exits(1);
+    let Some(command) = gated("run --backend ggml:CPU --budget 600") else { return };
+    let run = Run::of(command).exits(0);
     assert_eq!(run.without_a_pass("ggml:CPU"), [""; 0]);
     assert_eq!(findings(&run), CPU_HAZARDS, "{}", run.stdout);
     assert!(run.cases("ggml:CPU", "skipped").is_empty());
@@ -47,6 +56,7 @@ fn b9222_has_only_the_known_hazards_on_the_cpu_each_with_its_breaking_point() {
     assert!(declined.all(|id| id.contains("q2_0") || id.contains("type_x=f16")));
 
     for finding in run.list("findings") {
+        assert!(finding["upstream"].is_string() && finding["map"].is_object(), "{finding}");
         assert!(!boundaries(finding).is_empty() && finding["control"]["verdict"] == "pass", "{finding}");
         assert!(
             finding["experiments"].is_array() && !finding["experiments"].to_string().contains("not confirmed"),
@@ -90,7 +100,7 @@ fn b9222_vulkan_passes_every_op() {
     let arguments = "run --backend ggml:Vulkan0 --suite smoke --type f32,f16,q8_0 \
                      mul_mat_id/type=f16,n=33,experts=64,place=host moe_ffn/type=f16,n=2,k=64,ff=32,place=host \
                      gdn/d=64,n=5,seqs=2,snapshots=3 gdn/d=64,n=9,seqs=2,parts=3";
-    let Some(command) = installed("b9222").and_then(|lib| with_lavapipe(conform_on(&lib, arguments))) else { return };
+    let Some(command) = gated(arguments).and_then(with_lavapipe) else { return };
     let run = Run::of(command).exits(0);
     assert_eq!(run.without_a_pass("ggml:Vulkan0"), [""; 0]);
     assert_eq!(run.column("results", "verdict")[..4], ["pass"; 4]);
@@ -99,9 +109,9 @@ fn b9222_vulkan_passes_every_op() {
 
 #[test]
 fn standard_finds_the_batch_stride_and_the_clamp_of_b9222_vulkan() {
-    let arguments = "run --backend ggml:Vulkan0 --op mul_mat --type f16 --budget 600";
-    let Some(command) = installed("b9222").and_then(|lib| with_lavapipe(conform_on(&lib, arguments))) else { return };
-    let run = Run::of(command).exits(1);
+    let arguments = "run --backend ggml:Vulkan0 --op mul_mat --type f16 --budget 600 --expect-device llvmpipe";
+    let Some(command) = gated(arguments).and_then(with_lavapipe) else { return };
+    let run = Run::of(command).exits(0);
     assert_eq!(findings(&run).iter().filter(|finding| finding.contains("fail")).count(), 1, "{}", run.stdout);
     let (stride, clamp) = (finding(&run, "mul_mat", "unknown"), finding(&run, "mul_mat", "f16-clamp"));
     assert!(

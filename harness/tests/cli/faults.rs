@@ -10,13 +10,13 @@ use std::{
 
 use crate::support::{Run, conform, installed};
 
-const CASES: [&str; 3] = [
+pub const CASES: [&str; 3] = [
     "mul_mat/type=q8_0,m=64,n=2,k=256,data=normal",
     "mul_mat/type=q8_0,m=64,n=3,k=256,data=normal",
     "mul_mat/type=q8_0,m=64,n=4,k=256,data=normal",
 ];
 
-fn faulty_build() -> Option<&'static Path> {
+pub fn faulty_build() -> Option<&'static Path> {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     let real = installed("b9222")?;
     Some(FOLDER.get_or_init(|| {
@@ -47,7 +47,7 @@ pub fn faulty(fault: &str, arguments: &str) -> Option<Command> {
 }
 
 /// `run`, with the cases as they are given.
-fn unshrunk(fault: &str, arguments: &str) -> Option<Command> {
+pub fn unshrunk(fault: &str, arguments: &str) -> Option<Command> {
     faulty(fault, &format!("run --budget 0 {arguments}"))
 }
 

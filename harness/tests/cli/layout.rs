@@ -1,12 +1,8 @@
 //! The shape of the workspace.
 
-use std::path::Path;
-
 use conform_ops::Op;
 
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
+use crate::support::root;
 
 #[test]
 fn an_op_has_a_module_of_its_name_in_every_crate() {

@@ -3,9 +3,11 @@
 mod builds;
 mod cuda;
 mod faults;
+mod gate;
 mod ggml;
 mod layout;
 mod ours;
 mod search;
+mod stored;
 mod support;
 mod usage;

@@ -10,6 +10,40 @@ use std::{
 use conform_ops::Op;
 use serde_json::Value;
 
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A temporary folder that commands run in.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Folder {
+        Folder(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn within(&self, mut command: Command) -> Command {
+        command.current_dir(self.0.path());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Run {
+        Run::plain(self.within(conform(arguments)))
+    }
+}
+
 /// Something that `ci/setup` installs. If it is missing, the test fails under CI and is visibly skipped elsewhere.
 pub fn installed(name: &str) -> Option<PathBuf> {
     let home = || Some(PathBuf::from(std::env::var_os("HOME")?).join(".cache/conform"));

@@ -2,14 +2,16 @@
 //!
 //! The text holds ANSI styles. Print it through a stream that strips them where they are not wanted.
 
-mod finding;
+mod diff;
 mod summary;
 
 use std::fmt::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+pub use diff::diff;
 
-use crate::{Boundary, Report, Target, Verdict};
+pub use crate::text::{count, plain};
+use crate::{Deviation, Finding, Outcome, Report, Target, Verdict, census::Census, facts, text::to_text};
 
 const BOLD: Style = Style::new().bold();
 
@@ -22,74 +24,92 @@ fn style(verdict: Verdict) -> Style {
     }
 }
 
-/// One line of text from a driver, a kernel or a user, with whatever could steer a terminal spelled out.
-pub fn plain(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    let escape = |c: char| if steers(c) { c.escape_default().to_string() } else { c.to_string() };
-    text.replace('\t', " ").chars().map(escape).collect()
+fn outcome_style(outcome: Outcome) -> Style {
+    match outcome {
+        Outcome::Clean => style(Verdict::Pass).bold(),
+        Outcome::Findings => style(Verdict::Fail),
+        Outcome::Untested => style(Verdict::Hazard),
+    }
 }
 
-/// A count with its noun.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+fn finding(out: &mut String, finding: &Finding, census: &Census) -> fmt::Result {
+    let (result, title) = (&finding.smallest, plain(&facts::title(finding)));
+    let (colour, verdict) = (style(result.verdict), result.verdict.to_string().to_uppercase());
+    let tested = count(census.tested(&result.target, &result.op), "case");
+    writeln!(out, "{colour}{verdict}{colour:#} {BOLD}{title}{BOLD:#} ({} of {tested})", finding.cases.len())?;
+    // What the baseline expects needs no second reading.
+    let is_shown = |label: &str| finding.baseline.is_none() || matches!(label, "baseline" | "reproduce");
+    for (label, text) in facts::finding(finding).0.iter().filter(|(label, _)| is_shown(label)) {
+        writeln!(out, "  {label:<10} {}", plain(text))?;
+    }
+    writeln!(out)
 }
 
-fn to_text(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
-    let mut text = String::new();
-    write(&mut text).expect("writing to a string cannot fail");
-    text
+fn deviation(out: &mut String, deviation: &Deviation) -> fmt::Result {
+    let (word, text) = facts::deviation(deviation);
+    let colour = style(if deviation.allowed { Verdict::Hazard } else { Verdict::Fail });
+    writeln!(out, "{colour}{}{colour:#} {}", word.to_uppercase(), plain(&text))?;
+    deviation.cases.iter().take(3).try_for_each(|case| writeln!(out, "  {}", plain(case)))
 }
 
-/// A boundary in one line, such as `n: 8 | 9  pass (f32) | hazard (f16-clamp)`.
-fn boundary(boundary: &Boundary) -> String {
-    let side =
-        |verdict: Verdict, cause: &Option<String>, class: &Option<String>| match cause.as_ref().or(class.as_ref()) {
-            Some(word) => format!("{verdict} ({word})"),
-            None => verdict.to_string(),
-        };
-    let Boundary { key, last, first, from, to, from_class, to_class, from_cause, to_cause, .. } = boundary;
-    format!("{key}: {last} | {first}  {} | {}", side(*from, from_cause, from_class), side(*to, to_cause, to_class))
+/// One target's boundaries in a sweep.
+fn boundaries(out: &mut String, target: &Target, report: &Report) -> fmt::Result {
+    heading(out, target, 0)?;
+    let runs: Vec<_> = report.results.iter().filter(|result| result.target == target.name).collect();
+    let own = report.boundaries.iter().flatten().filter(|boundary| boundary.target == target.name);
+    let mut lines: Vec<String> = own.map(facts::boundary).collect();
+    if let (true, Some(result)) = (lines.is_empty(), runs.first()) {
+        let word = result.cause.as_deref().or(result.class.as_deref()).or(result.detail.as_deref());
+        lines.push(format!("no boundary: {}", facts::qualified(result.verdict, word)));
+    }
+    lines.iter().try_for_each(|line| writeln!(out, "  {}", plain(line)))?;
+    writeln!(out, "  {} tried", count(runs.len(), "value"))
 }
 
-/// The findings of a sweep, and each target's boundaries.
-pub fn sweep(report: &Report) -> String {
+/// The findings, what each target did, how that differs from the baseline, and what it all comes to.
+pub fn report(report: &Report) -> String {
+    let census = Census::of(report);
     to_text(|out| {
-        report.findings.iter().try_for_each(|finding| finding::write(out, finding, report))?;
+        report.findings.iter().try_for_each(|one| finding(out, one, &census))?;
         for target in &report.targets {
-            heading(out, target, 0)?;
-            let runs: Vec<_> = report.results.iter().filter(|result| result.target == target.name).collect();
-            let own = report.boundaries.iter().flatten().filter(|boundary| boundary.target == target.name);
-            let mut lines: Vec<String> = own.map(boundary).collect();
-            if let (true, Some(result)) = (lines.is_empty(), runs.first()) {
-                let word = result.cause.as_ref().or(result.class.as_ref()).or(result.detail.as_ref());
-                lines.push(format!(
-                    "no boundary: {}{}",
-                    result.verdict,
-                    word.map(|word| format!(" ({word})")).unwrap_or_default()
-                ));
+            match report.boundaries {
+                Some(_) => boundaries(out, target, report)?,
+                None => summary::write(out, target, report, &census)?,
             }
-            lines.iter().try_for_each(|line| writeln!(out, "  {}", plain(line)))?;
-            writeln!(out, "  {} tried", count(runs.len(), "value"))?;
+        }
+        if let Some(deviations) = report.deviations.as_ref().filter(|deviations| !deviations.is_empty()) {
+            writeln!(out, "\n{BOLD}Against the baseline{BOLD:#}")?;
+            deviations.iter().try_for_each(|one| deviation(out, one))?;
+        }
+        let (colour, (head, rest)) = (outcome_style(report.outcome()), report.headline());
+        writeln!(out, "\n{colour}{head}{colour:#}{rest}")
+    })
+}
+
+/// The run, the machine and the library.
+pub fn setting(report: &Report) -> String {
+    facts::setting(report).0.iter().map(|(label, text)| format!("{label:<10} {}\n", plain(text))).collect::<String>()
+        + "\n"
+}
+
+/// Each target of several reports, which come with their names, and the ops that are wrong on it.
+pub fn matrix(reports: &[(String, Report)]) -> String {
+    to_text(|out| {
+        for (name, report) in reports {
+            let (census, (head, rest)) = (Census::of(report), report.headline());
+            writeln!(out, "{BOLD}{}{BOLD:#} ({}): {head}{rest}", plain(name), plain(&facts::scope(report)))?;
+            for target in &report.targets {
+                writeln!(out, "  {}  {}", plain(&target.name), plain(&facts::device(target)))?;
+                writeln!(out, "    {}", census.target(&target.name).text())?;
+            }
         }
         Ok(())
     })
 }
 
-/// The findings and the summary of each target.
-pub fn report(report: &Report) -> String {
-    to_text(|out| {
-        for finding in &report.findings {
-            finding::write(out, finding, report)?;
-        }
-        report.targets.iter().try_for_each(|target| summary::write(out, target, report))
-    })
-}
-
 /// A target's name, hardware and driver, with the name in a column of this width.
 fn heading(out: &mut String, target: &Target, width: usize) -> fmt::Result {
-    let [name, description, driver] = [&target.name, &target.description, &target.driver].map(|text| plain(text));
-    let software = if target.software { ", a software renderer" } else { "" };
-    writeln!(out, "{BOLD}{name:width$}{BOLD:#}  {description}{software}; {driver}")
+    writeln!(out, "{BOLD}{:width$}{BOLD:#}  {}", plain(&target.name), plain(&facts::device(target)))
 }
 
 /// A table of targets, with what each device has.
@@ -103,14 +123,7 @@ pub fn targets(targets: &[Target]) -> String {
                 continue;
             }
             heading(out, target, width)?;
-            let memory = target.memory_bytes.map(|bytes| format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)));
-            let feature = |(name, has): (&String, &bool)| {
-                format!("{}: {}", plain(name).replace('_', " "), if *has { "yes" } else { "no" })
-            };
-            let facts: Vec<String> = memory.into_iter().chain(target.features.iter().map(feature)).collect();
-            if !facts.is_empty() {
-                writeln!(out, "{:width$}  {}", "", facts.join(", "))?;
-            }
+            facts::equipment(target).iter().try_for_each(|text| writeln!(out, "{:width$}  {}", "", plain(text)))?;
         }
         Ok(())
     })

@@ -1,27 +1,32 @@
 //! The command line.
 
-use std::{ops::RangeInclusive, path::PathBuf, str::FromStr, time::Duration};
+mod reports;
+mod values;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::{path::PathBuf, time::Duration};
+
+use clap::{
+    Args, Parser, Subcommand,
+    builder::{PathBufValueParser, TypedValueParser},
+};
 use conform_ops::{Op, Suite};
 use conform_reference::Class;
+use conform_reports::Shard;
+pub(crate) use reports::*;
+pub(crate) use values::from_home;
+use values::{Over, device_pattern, positive_seconds, seconds, shard};
 
-use crate::{plan::Shard, targets::Selector};
+use crate::targets::Selector;
 
 const EXIT_CODES: &str = "Exit codes: 0 clean, 1 findings, 2 bad usage or input, 125 could not test.";
 
-const RUN_EXAMPLES: &str = "\
-Examples:
-  conform run
-  conform run --backend vulkan --op gdn
-  conform run --backend ggml --lib llama.cpp/build --op mul_mat --json report.json
-  conform run mul_mat/type=q4_K,m=64,n=9,k=2048,data=outliers --backend ggml:CUDA0 --lib llama.cpp/build";
-
-const SWEEP_EXAMPLES: &str = "\
-Examples:
-  conform sweep mul_mat/type=f16,k=1024 --over n=1..16384 --backend ggml:Vulkan0 --lib llama.cpp/build
-  conform sweep mul_mat/type=q4_1,data=positive --over mag=-20..20 --backend ggml:CPU --lib llama.cpp/build
-  conform sweep mul_mat/type=q5_K --over n=4096..16384 --then mul_mat/type=q5_K,n=1 --backend ggml:SYCL0 --lib build";
+/// The end of a verb's help.
+fn examples(commands: &[&str]) -> String {
+    format!(
+        "Examples:\n{}\n{EXIT_CODES}",
+        commands.iter().map(|command| format!("  conform {command}\n")).collect::<String>()
+    )
+}
 
 /// Checks that LLM kernels compute the right numbers, against an f64 reference
 #[derive(Debug, Parser)]
@@ -34,16 +39,46 @@ pub(crate) struct Cli {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// List the targets that can be tested here
+    #[command(after_help = examples(&["devices", "devices --lib llama.cpp/build"]))]
     Devices(DevicesArguments),
     /// List the ids of a suite's cases, or the keys that ids can have
+    #[command(after_help = examples(&["list --suite smoke --op gdn", "list --keys --op mul_mat"]))]
     List(ListArguments),
     /// Run cases on targets and judge the answers
-    #[command(after_help = format!("{RUN_EXAMPLES}\n\n{EXIT_CODES}"))]
-    Run(RunArguments),
+    #[command(after_help = examples(&[
+        "run",
+        "run --backend vulkan --op gdn",
+        "run --backend ggml --lib llama.cpp/build --json report.json --html report.html",
+        "run mul_mat/type=q4_K,m=64,n=9,k=2048,data=outliers --backend ggml:CUDA0 --lib llama.cpp/build",
+        "run --backend ggml:CUDA0 --lib llama.cpp/build --expect-device 'RTX 4090' --baseline known.toml",
+        "run --resume report.json",
+    ]))]
+    Run(Box<RunArguments>),
     /// Find each value of a key at which the verdict or the precision changes
-    #[command(after_help = format!("{SWEEP_EXAMPLES}\n\n{EXIT_CODES}"))]
+    #[command(after_help = examples(&[
+        "sweep mul_mat/type=f16,k=1024 --over n=1..16384 --backend ggml:Vulkan0 --lib llama.cpp/build",
+        "sweep mul_mat/type=q4_1,data=positive --over mag=-20..20 --backend ggml:CPU --lib llama.cpp/build",
+        "sweep mul_mat/type=q5_K --over n=4096..16384 --then mul_mat/type=q5_K,n=1 --backend ggml:SYCL0 --lib build",
+    ]))]
     Sweep(SweepArguments),
+    /// Show a stored report, or make a site of several
+    #[command(after_help = examples(&[
+        "report report.json --html report.html --markdown comment.md",
+        "report report.json --compact --json published.json",
+        "report reports/hardware --html site",
+    ]))]
+    Report(ReportArguments),
+    /// Write the baseline that a report meets
+    #[command(after_help = examples(&["baseline report.json --out known.toml"]))]
+    Baseline(BaselineArguments),
+    /// Show what broke, what was fixed and what lost precision between two reports
+    #[command(after_help = examples(&["diff before.json after.json", "diff a.json b.json --pair ggml:CUDA0=ggml:Vulkan0"]))]
+    Diff(DiffArguments),
+    /// Join the reports of a run's shards
+    #[command(after_help = examples(&["merge shard-*.json --json report.json --baseline known.toml"]))]
+    Merge(MergeArguments),
     /// Check that the standard suite catches planted faults, and accuses no correct kernel
+    #[command(after_help = examples(&["selftest", "selftest --op gdn --seed 3"]))]
     Selftest(SelftestArguments),
     /// Serve one target over standard input and output
     #[command(hide = true)]
@@ -51,19 +86,19 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Common {
+pub(crate) struct Build {
     /// A llama.cpp build: its build folder, install prefix or library folder, or libggml itself
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = PathBufValueParser::new().map(from_home))]
     pub lib: Option<PathBuf>,
-    /// Also write JSON to this file, or with - to standard output
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct DevicesArguments {
     #[command(flatten)]
-    pub common: Common,
+    pub build: Build,
+    /// Also write JSON to this file, or with - to standard output
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -78,7 +113,7 @@ pub(crate) struct Filters {
     #[arg(long)]
     pub suite: Option<Suite>,
     /// Only part I of N, counted from 1
-    #[arg(long, value_name = "I/N")]
+    #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<Shard>,
 }
 
@@ -89,14 +124,6 @@ pub(crate) struct ListArguments {
     /// Describe each op's keys instead
     #[arg(long)]
     pub keys: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum FailOn {
-    /// Every finding
-    Hazard,
-    /// Every finding but hazards
-    Fail,
 }
 
 /// Where cases run and how they are judged.
@@ -110,19 +137,24 @@ pub(crate) struct Judging {
     #[arg(long)]
     pub all_variants: bool,
     #[command(flatten)]
-    pub common: Common,
-    /// With a case's id, this fixes its inputs
-    #[arg(long, default_value_t = 0)]
-    pub seed: u64,
+    pub build: Build,
+    /// Exit 125 unless a device's name holds this text, which may have * and |; may be repeated
+    #[arg(long = "expect-device", value_name = "PATTERN", value_parser = device_pattern)]
+    pub expected_devices: Vec<String>,
+    /// With a case's id, this fixes its inputs [default: 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
     /// Fail what needs a looser class than this: f32, f16-operands, bf16-operands, q8-activations or f16-accumulator
     #[arg(long, value_name = "CLASS")]
     pub require: Option<Class>,
-    /// Which findings give exit code 1
-    #[arg(long, value_enum, default_value_t = FailOn::Hazard, ignore_case = true)]
-    pub fail_on: FailOn,
+    /// Which findings give exit code 1 [default: hazard]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub fail_on: Option<FailOn>,
     /// How long one case may take [default: 60, and more for large cases and while a driver compiles]
     #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
     pub timeout: Option<Duration>,
+    #[command(flatten)]
+    pub renderings: Renderings,
 }
 
 #[derive(Debug, Args)]
@@ -132,17 +164,25 @@ pub(crate) struct RunArguments {
     pub cases: Vec<String>,
     #[command(flatten)]
     pub filters: Filters,
-    #[command(flatten)]
-    pub judging: Judging,
-    /// Run each case this many times, to expose races
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    pub repeat: u32,
+    /// Finish the run of this partial report [default: that of --json, or a fresh run if there is none]
+    #[arg(long, value_name = "REPORT", num_args = 0..=1)]
+    pub resume: Option<Option<PathBuf>>,
+    /// Run what went wrong in this report
+    #[arg(long, value_name = "REPORT", conflicts_with_all = ["cases", "suite", "resume"])]
+    pub rerun: Option<PathBuf>,
+    /// Run each case this many times, to expose races [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub repeat: Option<u32>,
     /// How long to search for the findings' smallest cases, boundaries and causes; 0 is no search
     #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = seconds)]
     pub budget: Duration,
     /// Save the tensors of each finding's smallest case under this folder, as .npy files
     #[arg(long, value_name = "DIR")]
     pub dump: Option<PathBuf>,
+    #[command(flatten)]
+    pub judging: Judging,
+    #[command(flatten)]
+    pub gate: Gate,
 }
 
 #[derive(Debug, Args)]
@@ -170,34 +210,4 @@ pub(crate) struct SelftestArguments {
     /// Also write JSON to this file, or with - to standard output
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
-}
-
-/// A key, and the values that a sweep gives it.
-#[derive(Debug, Clone)]
-pub(crate) struct Over {
-    pub key: String,
-    pub range: RangeInclusive<i64>,
-}
-
-impl FromStr for Over {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Over, Self::Err> {
-        let parse = || {
-            let (key, range) = text.split_once('=')?;
-            let (first, last) = range.split_once("..")?;
-            let range = first.trim().parse().ok()?..=last.trim_start_matches('=').trim().parse().ok()?;
-            (!range.is_empty()).then(|| Over { key: key.trim().to_owned(), range })
-        };
-        parse().ok_or("expected KEY=FIRST..LAST with FIRST at most LAST, such as n=1..16384")
-    }
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds: &f64| (0.0..=1e6).contains(seconds));
-    seconds.map(|seconds| Duration::from_secs_f64(seconds.abs())).ok_or("expected a number of seconds, up to 1000000")
-}
-
-fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
-    seconds(text).ok().filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0, up to 1000000")
 }

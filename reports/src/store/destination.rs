@@ -2,14 +2,13 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Write},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use serde::Serialize;
 use tempfile::NamedTempFile;
 
-/// A place for JSON that was found writable before the work began.
+/// A place for output that was found writable before the work began.
 #[derive(Debug, Clone)]
 pub struct Destination {
     /// `None` is standard output.
@@ -22,16 +21,18 @@ fn draft(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".conform").make_in(folder, |path| File::create_new(path))
 }
 
+/// Puts a whole file in the place of what was there.
+pub(super) fn replace(path: &Path, text: &str) -> io::Result<File> {
+    let mut file = draft(path)?;
+    file.as_file_mut().write_all(text.as_bytes())?;
+    // Some file systems tell of a full disk only now.
+    file.as_file().sync_data()?;
+    file.persist(path).map_err(|error| error.error)
+}
+
 /// Whether the path is a device or a pipe, which must be written in place.
 fn is_special(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.is_file())
-}
-
-fn write_to(writer: impl Write, value: &impl Serialize) -> io::Result<()> {
-    let mut writer = BufWriter::new(writer);
-    serde_json::to_writer_pretty(&mut writer, value)?;
-    writeln!(writer)?;
-    writer.flush()
 }
 
 impl Destination {
@@ -44,28 +45,30 @@ impl Destination {
             return Err(io::ErrorKind::IsADirectory.into());
         }
         // Replace what a link points to, and not the link.
-        let path = if path.is_file() { fs::canonicalize(path)? } else { path.to_owned() };
+        let path = if path.is_file() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
         if !is_special(&path) {
             draft(&path)?;
         }
         Ok(Destination { path: Some(path) })
     }
 
-    /// Whether the JSON goes to standard output, so that nothing else may.
+    /// Whether it is standard output, so that nothing else may go there.
     pub fn is_stdout(&self) -> bool {
         self.path.is_none()
     }
 
-    /// Writes the whole file, or leaves what was there.
-    pub fn write(&self, value: &impl Serialize) -> io::Result<()> {
-        match &self.path {
-            None => write_to(io::stdout().lock(), value),
-            Some(path) if is_special(path) => write_to(File::create(path)?, value),
-            Some(path) => {
-                let mut file = draft(path)?;
-                write_to(&mut file, value)?;
-                file.persist(path).map(drop).map_err(|error| error.error)
-            }
-        }
+    /// The path, if it is that of an ordinary file.
+    pub fn file(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|path| !is_special(path))
+    }
+
+    /// Writes the whole text, or leaves what was there. A reader that has gone away is no error.
+    pub fn write(&self, text: &str) -> io::Result<()> {
+        let written = match &self.path {
+            None => io::stdout().lock().write_all(text.as_bytes()),
+            Some(path) if is_special(path) => File::create(path)?.write_all(text.as_bytes()),
+            Some(path) => replace(path, text).map(drop),
+        };
+        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     }
 }

@@ -1,16 +1,14 @@
-//! Runs a finding's case on our own kernels, on the device on which a llama.cpp build got it wrong.
+//! Our own target on the device that one of a llama.cpp build is on.
 
 use std::collections::HashMap;
 
 use conform_backends::{Family, Target};
-use conform_ops::Case;
-use conform_reports::Control;
 
-use crate::{probe::Prober, run::Settings, worker};
+use crate::worker;
 
 /// Our default targets, found when they are first needed.
 #[derive(Default)]
-pub(crate) struct Controls {
+pub(crate) struct Counterparts {
     by_family: HashMap<String, Vec<Target>>,
 }
 
@@ -25,9 +23,11 @@ const FAMILIES: [(&str, Family); 7] = [
     ("ROCm", Family::Vulkan),
 ];
 
-impl Controls {
-    fn counterpart(&mut self, target: &Target) -> Option<&Target> {
-        let (prefix, family) = FAMILIES.into_iter().find(|(prefix, _)| target.device.starts_with(prefix))?;
+impl Counterparts {
+    pub fn of(&mut self, target: &Target) -> Option<&Target> {
+        let (prefix, family) = FAMILIES
+            .into_iter()
+            .find(|(prefix, _)| target.family() == Family::Ggml && target.device.starts_with(prefix))?;
         let discover = || worker::discover(family, None).map(|found| found.targets).unwrap_or_default();
         let ours = self.by_family.entry(family.to_string()).or_insert_with(discover);
         if family == Family::Cpu {
@@ -42,15 +42,5 @@ impl Controls {
             [only] => Some(only),
             ref several => several.iter().copied().find(|own| own.device == target.device[prefix.len()..]),
         }
-    }
-
-    pub(super) fn judge(&mut self, target: &Target, settings: &Settings, sequence: &[Case]) -> Option<Control> {
-        if target.family() != Family::Ggml {
-            return None;
-        }
-        // Our kernels are the control of the contract, not of what `--require` asks.
-        let settings = Settings { loosest: conform_reference::Class::LOOSEST, ..settings.clone() };
-        let result = Prober::new(self.counterpart(target)?, &settings, None).probe(sequence)?;
-        result.verdict.is_tested().then_some(Control { target: result.target, verdict: result.verdict })
     }
 }

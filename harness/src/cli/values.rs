@@ -1,0 +1,58 @@
+//! Values on the command line that need more than clap's own parsing.
+
+use std::{ops::RangeInclusive, path::PathBuf, str::FromStr, time::Duration};
+
+use conform_reports::Shard;
+
+/// A key, and the values that a sweep gives it.
+#[derive(Debug, Clone)]
+pub(crate) struct Over {
+    pub key: String,
+    pub range: RangeInclusive<i64>,
+}
+
+impl FromStr for Over {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Over, Self::Err> {
+        let parse = || {
+            let (key, range) = text.split_once('=')?;
+            let (first, last) = range.split_once("..")?;
+            let range = first.trim().parse().ok()?..=last.trim_start_matches('=').trim().parse().ok()?;
+            (!range.is_empty()).then(|| Over { key: key.trim().to_owned(), range })
+        };
+        parse().ok_or("expected KEY=FIRST..LAST with FIRST at most LAST, such as n=1..16384")
+    }
+}
+
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds: &f64| (0.0..=1e6).contains(seconds));
+    seconds.map(|seconds| Duration::from_secs_f64(seconds.abs())).ok_or("expected a number of seconds, up to 1000000")
+}
+
+pub(super) fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+    seconds(text).ok().filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0, up to 1000000")
+}
+
+pub(super) fn shard(text: &str) -> Result<Shard, &'static str> {
+    let parse = |(index, count): (&str, &str)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? });
+    let shard = text.split_once('/').and_then(parse).filter(|shard| (1..=shard.count).contains(&shard.index));
+    shard.ok_or("expected I/N with I from 1 to N, such as 2/4")
+}
+
+/// A pattern that would match any device is what an unset variable leaves.
+pub(super) fn device_pattern(text: &str) -> Result<String, &'static str> {
+    let is_blank = text.split('|').any(|part| part.trim().is_empty());
+    if is_blank { Err("expected a part of the device's name, such as 'RTX 4090'") } else { Ok(text.to_owned()) }
+}
+
+pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let names = text.split_once('=').map(|(a, b)| (a.trim().to_owned(), b.trim().to_owned()));
+    names.ok_or("expected two targets, such as ggml:CUDA0=ggml:Vulkan0")
+}
+
+/// Reports write `~` for the home folder, and not every shell expands it.
+pub(crate) fn from_home(path: PathBuf) -> PathBuf {
+    let within = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    within.unwrap_or(path)
+}

@@ -1,0 +1,100 @@
+//! Baselines: what a machine is expected to get wrong or decline. Whatever one does not list must pass.
+//!
+//! An entry is tied to a device, a driver, a verdict and a cause, so that it cannot mask another fault.
+
+mod check;
+mod learn;
+mod parse;
+mod pattern;
+mod write;
+
+use std::{path::Path, sync::LazyLock};
+
+pub use check::Leniency;
+use pattern::{CasePattern, Glob};
+
+use crate::{FileError, Finding, Target, Verdict, facts::qualified, id::Id, read_text};
+
+/// The number of the baseline format that this version writes.
+const FORMAT: i64 = 1;
+const MAX_BYTES: u64 = 16 << 20;
+
+/// The results that are expected not to pass.
+#[derive(Debug)]
+pub struct Baseline {
+    /// The file's name, without its folder.
+    name: String,
+    /// The seed that it was made with. Under another, cases near their limits may pass.
+    seed: Option<u64>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    line: usize,
+    target: Glob,
+    device: Glob,
+    driver: Glob,
+    cases: Vec<CasePattern>,
+    verdict: Verdict,
+    /// Present exactly if the verdict has one that repeats.
+    cause: Option<String>,
+    /// Whether only some of the cases have the verdict, and the others pass.
+    is_partial: bool,
+    note: String,
+    link: String,
+}
+
+impl Entry {
+    fn applies_to(&self, target: &Target) -> bool {
+        let mut drivers = [Some(&target.driver), target.system_driver.as_ref()].into_iter().flatten();
+        self.target.matches(&target.name)
+            && self.device.matches(&target.description)
+            && drivers.any(|driver| self.driver.matches(driver))
+    }
+
+    fn covers(&self, id: &Id) -> bool {
+        self.cases.iter().any(|pattern| pattern.matches(id))
+    }
+
+    fn expects(&self, verdict: Verdict, cause: Option<&str>) -> bool {
+        self.verdict == verdict
+            && self.cause.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(cause.unwrap_or_default()))
+    }
+
+    fn expectation(&self) -> String {
+        qualified(self.verdict, self.cause.as_deref())
+    }
+
+    /// The note and the link.
+    pub fn remark(&self) -> String {
+        format!("{} {}", self.note, self.link).trim().to_owned()
+    }
+}
+
+impl Baseline {
+    /// Reads a baseline. An error names the file and the line.
+    pub fn open(path: &Path) -> Result<Baseline, FileError> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Baseline { name, ..Baseline::parse(&read_text(path, MAX_BYTES)?, &path.display().to_string())? })
+    }
+
+    /// What llama.cpp is known to get wrong.
+    pub(crate) fn upstream() -> &'static Baseline {
+        static KNOWN: LazyLock<Baseline> = LazyLock::new(|| {
+            Baseline::parse(include_str!("../../upstream.toml"), "upstream.toml")
+                .expect("the list that we ship is valid")
+        });
+        &KNOWN
+    }
+
+    /// The entry of a finding's first case, if all its cases have one.
+    pub(crate) fn entry_for(&self, target: &Target, finding: &Finding) -> Option<&Entry> {
+        let (verdict, cause) = (finding.smallest.verdict, finding.smallest.cause.as_deref());
+        let own: Vec<_> =
+            self.entries.iter().filter(|entry| entry.expects(verdict, cause) && entry.applies_to(target)).collect();
+        let entries =
+            finding.cases.iter().map(|case| Id::new(case)).map(|id| own.iter().find(|entry| entry.covers(&id)));
+        entries.collect::<Option<Vec<_>>>()?.first().map(|entry| **entry)
+    }
+}

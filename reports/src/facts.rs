@@ -1,0 +1,168 @@
+//! What the renderers say of a finding and of a run, as labelled lines. None of it is escaped yet.
+
+use crate::{
+    Boundary, Change, Control, Deviation, Element, Finding, Precision, Report, Target, Verdict,
+    text::{count, gibibytes},
+};
+
+/// Other cases that are named besides the smallest. The JSON has them all.
+const MORE_CASES: usize = 2;
+/// Types that are named in a line before the rest are counted.
+const NAMED_TYPES: usize = 6;
+
+/// Lines, of which those with an empty label go on from the one before.
+#[derive(Default)]
+pub(crate) struct Lines(pub Vec<(&'static str, String)>);
+
+impl Lines {
+    fn add(&mut self, label: &'static str, texts: impl IntoIterator<Item = impl Into<String>>) {
+        let labels = [label].into_iter().chain(std::iter::repeat(""));
+        self.0.extend(labels.zip(texts.into_iter().map(Into::into)));
+    }
+}
+
+fn number(value: f64) -> String {
+    match value.abs() {
+        size if size == 0.0 || !size.is_finite() || (1e-4..1e7).contains(&size) => format!("{}", value as f32),
+        _ => format!("{:e}", value as f32),
+    }
+}
+
+fn control(Control { target, verdict }: &Control) -> String {
+    match verdict {
+        Verdict::Pass => format!("our kernels pass it on the same device ({target}), which points at these kernels"),
+        _ => format!(
+            "our kernels get {verdict} too on the same device ({target}), which points at the driver or the card"
+        ),
+    }
+}
+
+/// A verdict with its cause or class, such as `hazard (f16-clamp)`.
+pub(crate) fn qualified(verdict: Verdict, word: Option<&str>) -> String {
+    word.map_or_else(|| verdict.to_string(), |word| format!("{verdict} ({word})"))
+}
+
+/// A boundary in one line, such as `n: 8 | 9  pass (f32) | hazard (f16-clamp)`.
+pub(crate) fn boundary(boundary: &Boundary) -> String {
+    let Boundary { key, last, first, from, to, from_class, to_class, from_cause, to_cause, .. } = boundary;
+    let from = qualified(*from, from_cause.as_deref().or(from_class.as_deref()));
+    format!("{key}: {last} | {first}  {from} | {}", qualified(*to, to_cause.as_deref().or(to_class.as_deref())))
+}
+
+/// Such as `mul_mat on ggml:Vulkan0: f16-clamp`.
+pub(crate) fn title(finding: &Finding) -> String {
+    let result = &finding.smallest;
+    format!("{} on {}: {}", result.op, result.target, result.cause.as_deref().unwrap_or("unknown"))
+}
+
+pub(crate) fn finding(finding: &Finding) -> Lines {
+    let (mut lines, result) = (Lines::default(), &finding.smallest);
+    lines.add("baseline", &finding.baseline);
+    lines.add("upstream", &finding.upstream);
+    lines.add("only with", (!finding.conditions.is_empty()).then(|| finding.conditions.join("; ")));
+    lines.add("boundary", finding.boundaries.iter().map(boundary));
+    lines.add("after", &result.after);
+    lines.add("smallest", [&result.case]);
+    lines.add("what", &result.detail);
+    lines.add("pattern", result.pattern.iter().map(|pattern| &pattern.text));
+    if let Some(Element { tensor, round, index, got, want, allowed }) = &result.worst {
+        let round = if *round > 0 { format!(" in round {round}") } else { String::new() };
+        let (got, want) = (number(*got), number(*want));
+        lines.add("worst", [format!("{tensor}{index:?}{round}: got {got}, want {want}, allowed ±{allowed:.1e}")]);
+        let class = result.class.as_ref().map(|class| format!("; the errors are those of {class}")).unwrap_or_default();
+        let error = result.measurement.as_ref().map(|found| {
+            let (check, error, limit, nmse) = (&found.check, found.error, found.limit, found.nmse);
+            format!("{error:.1e} against a limit of {limit:.1e} ({check} check); NMSE {nmse:.1e}{class}")
+        });
+        lines.add("error", error);
+    }
+    lines.add("experiment", &finding.experiments);
+    lines.add("control", finding.control.iter().map(control));
+    let cut_short = finding.out_of_time.then_some("the search ran out of time; --budget gives it more");
+    lines.add("note", result.note.as_deref().into_iter().chain(cut_short));
+    lines.add("stderr", result.stderr.iter().flat_map(|stderr| stderr.lines()));
+    lines.add("also", finding.cases.iter().filter(|case| **case != result.case).take(MORE_CASES));
+    lines.add("tensors", &finding.dump);
+    lines.add("reproduce", [&finding.reproduce]);
+    lines
+}
+
+/// A deviation's word, and the rest of its line.
+pub(crate) fn deviation(deviation: &Deviation) -> (&'static str, String) {
+    let word = match deviation.change {
+        Change::New => "new",
+        Change::Changed => "changed",
+        Change::Untested => "untested",
+        Change::Fixed => "fixed",
+    };
+    let Deviation { op, target, text, cases, allowed, .. } = deviation;
+    let allowed = if *allowed { ", allowed" } else { "" };
+    (word, format!("{op} on {target}, {}{allowed}: {text}", count(cases.len(), "case")))
+}
+
+/// The hardware and its drivers, in one line.
+pub(crate) fn device(target: &Target) -> String {
+    let software = if target.software { ", a software renderer" } else { "" };
+    let system = target.system_driver.as_ref().map(|driver| format!(" on {driver}")).unwrap_or_default();
+    format!("{}{software}; {}{system}", target.description, target.driver)
+}
+
+/// What a device has, and what its backend was built with.
+pub(crate) fn equipment(target: &Target) -> Option<String> {
+    let feature =
+        |(name, has): (&String, &bool)| format!("{}: {}", name.replace('_', " "), if *has { "yes" } else { "no" });
+    let built = |(name, value): (&String, &String)| if value == "1" { name.clone() } else { format!("{name}={value}") };
+    let built: Vec<String> = target.build_features.iter().map(built).collect();
+    let built = (!built.is_empty()).then(|| format!("built with {}", built.join(" ")));
+    let facts = target.memory_bytes.map(gibibytes).into_iter().chain(target.features.iter().map(feature)).chain(built);
+    Some(facts.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+}
+
+pub(crate) fn precision(Precision { types, classes, .. }: &Precision) -> String {
+    let mut names = types[..types.len().min(NAMED_TYPES)].join(" ");
+    if types.len() > NAMED_TYPES {
+        names += &format!(" and {} more", types.len() - NAMED_TYPES);
+    }
+    let class = |(class, counts): &(String, Vec<u64>)| match counts[..] {
+        [n] => format!("{class} at n = {n}"),
+        [first, .., last] => format!("{class} at n = {first} to {last}"),
+        [] => class.clone(),
+    };
+    format!("{names}: {}", classes.iter().map(class).collect::<Vec<_>>().join(", "))
+}
+
+/// Which cases ran, such as `standard, only mul_mat, shard 1/4`.
+pub(crate) fn scope(report: &Report) -> String {
+    let mut parts: Vec<String> = report.suite.iter().cloned().collect();
+    if let Some(plan) = &report.plan {
+        parts.extend((!plan.named.is_empty()).then(|| count(plan.named.len(), "named case")));
+        let filters = [&plan.ops, &plan.types].into_iter().filter(|names| !names.is_empty());
+        parts.extend(filters.map(|names| format!("only {}", names.join(" "))));
+        parts.extend(plan.shard.map(|shard| format!("shard {}/{}", shard.index, shard.count)));
+    }
+    if parts.is_empty() { "named cases".to_owned() } else { parts.join(", ") }
+}
+
+/// The run, the machine and the library.
+pub(crate) fn setting(report: &Report) -> Lines {
+    let mut lines = Lines::default();
+    let pair = |(name, value): (&String, &String)| format!("{name}={value}");
+    let date = report.date.as_ref().map(|date| format!(", on {date}")).unwrap_or_default();
+    lines.add("run", [format!("{}; seed {}; conform {}{date}", scope(report), report.seed, report.version)]);
+    lines.add("required", &report.require);
+    if let Some(machine) = &report.machine {
+        lines.add("system", [format!("{}, kernel {}, {}", machine.os, machine.kernel, machine.arch)]);
+        let size =
+            format!("{}, {}, {}", machine.cpu, count(machine.threads, "thread"), gibibytes(machine.memory_bytes));
+        lines.add("processor", [size, machine.cpu_features.join(" ")]);
+        lines.add("drivers", machine.kernel_drivers.iter().map(|(name, version)| format!("{name} {version}")));
+        lines.add("variables", machine.environment.iter().map(pair));
+    }
+    if let Some(library) = &report.library {
+        let [version, commit] = [&library.version, &library.commit].map(|text| text.as_deref().unwrap_or("unknown"));
+        lines.add("library", [format!("ggml {version}, commit {commit}")]);
+        lines.add("sha256", library.files.iter().map(|(name, hash)| format!("{hash} {name}")));
+    }
+    lines.add("warning", &report.warnings);
+    lines
+}

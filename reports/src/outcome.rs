@@ -1,0 +1,121 @@
+//! What a report comes to. Every renderer and the exit code go by this.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::{Baseline, CaseResult, Deviation, Finding, Report, Verdict, text::count};
+
+/// A report in one word.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// Something was tested, and nothing counts against it.
+    Clean,
+    /// It has findings that count, or differs from its baseline.
+    Findings,
+    /// It is incomplete, or something that had to be tested was not.
+    Untested,
+}
+
+impl Report {
+    /// Whether a result with this verdict fails a run that has no baseline.
+    pub(crate) fn counts(&self, verdict: Verdict) -> bool {
+        verdict.is_finding() && (verdict != Verdict::Hazard || self.fail_on.as_deref() != Some("fail"))
+    }
+
+    /// The deviations from the baseline that fail the run.
+    pub(crate) fn objections(&self) -> impl Iterator<Item = &Deviation> {
+        self.deviations.iter().flatten().filter(|deviation| !deviation.allowed)
+    }
+
+    fn results_with(&self, wanted: impl Fn(Verdict) -> bool) -> usize {
+        let omitted = self.omitted.iter().filter(|row| wanted(row.verdict)).flat_map(|row| row.types.values());
+        self.results.iter().filter(|result| wanted(result.verdict)).count()
+            + omitted.map(|&count| count as usize).sum::<usize>()
+    }
+
+    /// Why the report cannot be called clean even without findings, if so.
+    pub fn gap(&self) -> Option<&str> {
+        match &self.untested {
+            _ if !self.complete => Some("the run did not finish"),
+            Some(reason) => Some(reason),
+            None => (self.results_with(Verdict::is_tested) == 0)
+                .then_some("nothing was tested: every case was unsupported or skipped"),
+        }
+    }
+
+    /// What it comes to.
+    pub fn outcome(&self) -> Outcome {
+        let has_failed = match self.deviations {
+            Some(_) => self.objections().next().is_some(),
+            None => self.findings.iter().any(|finding| self.counts(finding.smallest.verdict)),
+        };
+        match self.gap() {
+            _ if has_failed && self.complete => Outcome::Findings,
+            Some(_) => Outcome::Untested,
+            None => Outcome::Clean,
+        }
+    }
+
+    /// The outcome as a sentence, in two parts: the first is for emphasis.
+    pub(crate) fn headline(&self) -> (String, String) {
+        let (findings, objections) = (self.findings.len(), self.objections().count());
+        let (tested, not_run) =
+            (self.results_with(Verdict::is_tested), self.results_with(|verdict| !verdict.is_tested()));
+        let is_all_known = self.findings.iter().all(|finding| finding.baseline.is_some());
+        let head = match self.outcome() {
+            Outcome::Untested if self.complete => format!("Could not test everything: {}", count(findings, "finding")),
+            Outcome::Untested => format!("Incomplete: {} so far", count(findings, "finding")),
+            Outcome::Findings if objections > 0 => format!("{} from the baseline", count(objections, "deviation")),
+            Outcome::Findings => count(findings, "finding"),
+            Outcome::Clean if findings == 0 => "No findings".to_owned(),
+            Outcome::Clean if is_all_known => format!("{}, all in the baseline,", count(findings, "finding")),
+            Outcome::Clean if self.deviations.is_some() => {
+                format!("{}, in the baseline or allowed by --fail-on fail,", count(findings, "finding"))
+            }
+            Outcome::Clean => format!("{}, allowed by --fail-on fail,", count(findings, "hazard")),
+        };
+        let planned = self.plan.as_ref().map_or(0, |plan| plan.cases.saturating_mul(self.targets.len()));
+        let not_run = not_run.max(planned.saturating_sub(tested));
+        let rest = if not_run > 0 { format!("; {not_run} more did not run") } else { String::new() };
+        (head, format!(" in {}{rest}.", count(tested, "result")))
+    }
+
+    /// Labels the findings that llama.cpp is known to have, and puts those that are unusual first.
+    pub fn rank_findings(&mut self) {
+        let known = Baseline::upstream();
+        for finding in &mut self.findings {
+            let target = self.targets.iter().find(|target| target.name == finding.smallest.target);
+            finding.upstream = target.and_then(|target| known.entry_for(target, finding)).map(|entry| entry.remark());
+        }
+        self.findings.sort_by_key(|one| (one.baseline.is_some(), one.upstream.is_some(), one.smallest.verdict));
+    }
+
+    /// Gives a finding to the wrong results that have none, as in the report of a run that was killed.
+    pub(crate) fn group_strays(&mut self) {
+        let listed = self.findings.iter().flat_map(|one| one.cases.iter().map(|case| (&one.smallest.target, case)));
+        let listed: HashSet<_> = listed.collect();
+        let mut groups = BTreeMap::<_, Vec<&CaseResult>>::new();
+        for result in self.results.iter().filter(|result| result.verdict.is_finding()) {
+            if !listed.contains(&(&result.target, &result.case)) {
+                groups.entry((&result.target, &result.op, result.verdict, &result.cause)).or_default().push(result);
+            }
+        }
+        let seed = self.seed.to_string();
+        let strays = groups.into_values().map(|results| {
+            let first = results.iter().min_by_key(|result| result.case.len()).expect("a group has a member");
+            let ids = first.after.iter().chain([&first.case]).map(String::as_str);
+            let lib = first.target.starts_with("ggml:").then_some(["--lib", "DIR"]).into_iter().flatten();
+            let words = ids.chain(["--backend", &first.target, "--seed", &seed]).chain(lib);
+            let words = words.chain(self.require.iter().flat_map(|class| ["--require", class])).map(shell_word);
+            let reproduce = format!("conform run {}", words.collect::<Vec<_>>().join(" "));
+            let cases = results.iter().map(|result| result.case.clone()).collect();
+            Finding { out_of_time: true, ..Finding::new((*first).clone(), cases, reproduce) }
+        });
+        let strays: Vec<Finding> = strays.collect();
+        self.findings.extend(strays);
+    }
+}
+
+fn shell_word(word: &str) -> String {
+    let is_bare = word.chars().all(|c| c.is_ascii_alphanumeric() || "/=,_.:-".contains(c));
+    if is_bare { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
