@@ -15,7 +15,7 @@ mod target;
 mod vulkan;
 mod witness;
 
-use conform_ops::{Case, DType, Problem};
+use conform_ops::{Case, DType, Op, Problem};
 pub use cpu::Planted;
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
 pub use ggml::Codec;
@@ -75,11 +75,14 @@ pub enum Refusal {
     Failed(String),
 }
 
-fn refuse_foreign_types(case: &Case) -> Result<(), Refusal> {
-    match case.types().into_iter().any(DType::is_foreign) {
-        true => Err(Refusal::Unsupported("our kernels have no decoder for a library's own types".to_owned())),
-        false => Ok(()),
-    }
+/// Declines what none of our own backends has a kernel for.
+fn refuse_what_we_lack(case: &Case) -> Result<(), Refusal> {
+    let reason = match case.op() {
+        Op::Elementwise => "only llama.cpp builds run this op",
+        _ if case.types().into_iter().any(DType::is_foreign) => "our kernels have no decoder for a library's own types",
+        _ => return Ok(()),
+    };
+    Err(Refusal::Unsupported(reason.to_owned()))
 }
 
 /// The threads that a CPU target uses for a problem.

@@ -4,11 +4,13 @@
 //! only in worker processes; inputs are made and answers are judged here, where no kernel can reach them.
 
 mod axis;
+mod bundle;
 mod cli;
 mod command;
 mod counterpart;
 mod exit;
 mod explain;
+mod gguf;
 mod machine;
 mod output;
 mod plan;
@@ -19,6 +21,9 @@ mod selftest;
 mod sweep;
 mod system;
 mod targets;
+#[cfg(target_os = "linux")]
+mod trace;
+mod triage;
 mod worker;
 
 use std::process::ExitCode;
@@ -35,6 +40,8 @@ pub fn main() -> ExitCode {
         Command::Devices(arguments) => command::devices(&arguments),
         Command::List(arguments) => command::list(&arguments),
         Command::Run(arguments) => command::run(*arguments),
+        Command::Triage(arguments) => command::triage(*arguments),
+        Command::Trace(arguments) => command::trace(&arguments),
         Command::Report(arguments) => command::report(&arguments),
         Command::Baseline(arguments) => command::baseline(&arguments),
         Command::Diff(arguments) => command::diff(&arguments),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use conform_ops::{Case, CaseError, DType, Op, Suite};
 
-use crate::{cli::Filters, exit::Error};
+use crate::{bundle::Bundle, cli::Filters, exit::Error};
 
 pub(crate) struct Plan {
     pub suite: Option<Suite>,
@@ -42,15 +42,20 @@ pub(crate) fn case(id: &str, foreign: &[DType]) -> Result<Case, Mistake> {
     Case::parse(id, foreign).map_err(|error| Mistake { context: context(), error })
 }
 
+/// Reads the name of a type, which `flag` was given.
+pub(crate) fn dtype(name: &str, flag: &str, foreign: &[DType]) -> Result<DType, Mistake> {
+    DType::parse(name.trim(), foreign).map_err(|error| Mistake { context: flag.to_owned(), error: error.into() })
+}
+
 impl Plan {
     /// The named cases and those of the suite, less what the filters leave out. `foreign` has a library's own types.
-    pub fn new(ids: &[String], filters: &Filters, foreign: &[DType]) -> Result<Plan, Mistake> {
-        let dtype = |name: &String| {
-            DType::parse(name.trim(), foreign)
-                .map_err(|error| Mistake { context: "--type".to_owned(), error: error.into() })
+    pub fn new(ids: &[String], bundles: &[Bundle], filters: &Filters, foreign: &[DType]) -> Result<Plan, Mistake> {
+        let recorded = |word: &String| {
+            bundles.iter().find(|bundle| bundle.name == *word).map(|bundle| bundle.problem.case.clone())
         };
-        let named = ids.iter().map(|id| case(id, foreign)).collect::<Result<Vec<_>, _>>()?;
-        let types = filters.types.iter().map(dtype).collect::<Result<Vec<_>, _>>()?;
+        let named =
+            ids.iter().map(|id| recorded(id).map_or_else(|| case(id, foreign), Ok)).collect::<Result<Vec<_>, _>>()?;
+        let types = filters.types.iter().map(|name| dtype(name, "--type", foreign)).collect::<Result<Vec<_>, _>>()?;
 
         let suite = filters.suite.or(named.is_empty().then_some(Suite::Standard));
         let ops = Op::all().filter(|op| filters.ops.is_empty() || filters.ops.contains(op));

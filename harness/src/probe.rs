@@ -23,8 +23,8 @@ pub(crate) struct Prober<'a> {
 
 impl<'a> Prober<'a> {
     pub fn new(target: &'a Target, settings: &Settings, deadline: Option<Instant>) -> Prober<'a> {
-        let mut runner = Runner::new(target, settings.timeout);
-        runner.deadline = deadline;
+        let mut runner = Runner::new(target, settings);
+        runner.stop_by(deadline);
         Prober {
             runner,
             preparer: Preparer::new(settings),

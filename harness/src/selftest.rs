@@ -75,8 +75,9 @@ fn try_op(op: Op, sound: &Target, planted: &[Planted], settings: &Settings) -> V
         smallest: None,
     };
     let own = planted.iter().filter(|planted| planted.op == op);
-    let mut trials: Vec<_> = own.map(|planted| (planted, Runner::new(&planted.target, None), trial(planted))).collect();
-    let (mut preparer, mut sound) = (Preparer::new(settings), Runner::new(sound, None));
+    let mut trials: Vec<_> =
+        own.map(|planted| (planted, Runner::new(&planted.target, settings), trial(planted))).collect();
+    let (mut preparer, mut sound) = (Preparer::new(settings), Runner::new(sound, settings));
     for case in Suite::Standard.cases(op) {
         if system::interrupted() || trials.iter().all(|(.., trial)| trial.wrong.is_some()) {
             break;

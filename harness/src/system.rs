@@ -69,6 +69,13 @@ pub(crate) fn usage(id: u32) -> Usage {
     system.process(id).map(of).unwrap_or_default()
 }
 
+/// Idle OpenMP threads would spin on the cores that the reference needs.
+pub(crate) fn rest_idle_threads(command: &mut Command) {
+    if std::env::var_os("OMP_WAIT_POLICY").is_none() {
+        command.env("OMP_WAIT_POLICY", "passive");
+    }
+}
+
 /// Keeps a terminal's Ctrl-C from reaching a worker, where it would look like a crash.
 pub(crate) fn shield_from_interrupts(command: &mut Command) {
     #[cfg(unix)]

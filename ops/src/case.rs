@@ -17,6 +17,8 @@ const MAX_BYTES: f64 = (1u64 << 40) as f64;
 pub struct Case {
     op: Op,
     values: Vec<Value>,
+    /// Present if the data is a real model's: the bits of the parameters that no key can state.
+    recorded: Option<Vec<(String, u32)>>,
 }
 
 impl Case {
@@ -62,10 +64,34 @@ impl Case {
 
     /// The same case with another value for one key, if that is well formed.
     pub fn with(&self, key: &str, value: &Value) -> Result<Case, CaseError> {
+        if self.is_recorded() {
+            return Err(CaseError::Impossible("a recorded case cannot be changed".to_owned()));
+        }
         let (index, mut changed) = (self.op.key_index(key)?, self.clone());
         let foreign = if let Value::Type(dtype) = value { std::slice::from_ref(dtype) } else { &[] };
         changed.values[index] = self.op.keys()[index].parse(&value.to_string(), foreign)?;
         changed.checked()
+    }
+
+    /// The case of tensors that were recorded from a model, whose id only describes them. `parameters` take the place
+    /// of what the op would derive from its keys.
+    pub fn recorded<'a>(self, parameters: impl IntoIterator<Item = (&'a str, f32)>) -> Case {
+        let bits = parameters.into_iter().map(|(name, value)| (name.to_owned(), value.to_bits()));
+        Case { recorded: Some(bits.collect()), ..self }
+    }
+
+    /// Whether its data is recorded and not generated.
+    pub fn is_recorded(&self) -> bool {
+        self.recorded.is_some()
+    }
+
+    /// The parameters that it was recorded with.
+    pub fn parameters(&self) -> impl Iterator<Item = (&str, f32)> {
+        self.recorded.iter().flatten().map(|(name, bits)| (&name[..], f32::from_bits(*bits)))
+    }
+
+    pub(crate) fn parameter_or(&self, name: &str, derived: f32) -> f32 {
+        self.parameters().find(|(own, _)| *own == name).map_or(derived, |(_, value)| value)
     }
 
     /// The thread count that the case asks of a CPU target, if any.
@@ -175,7 +201,7 @@ impl Case {
             }
         }
         let values = given.into_iter().zip(keys).map(|(value, key)| value.unwrap_or_else(|| key.default())).collect();
-        Case { op, values }.checked()
+        Case { op, values, recorded: None }.checked()
     }
 }
 

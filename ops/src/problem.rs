@@ -75,7 +75,8 @@ impl Output {
     /// bf16 values, and no arithmetic produces its payload.
     pub const POISON: u32 = 0x7FDE_7FAD;
 
-    pub(crate) fn new(name: &str, layout: Layout) -> Output {
+    /// `layout` must be contiguous.
+    pub fn new(name: &str, layout: Layout) -> Output {
         Output { name: name.to_owned(), layout }
     }
 }

@@ -33,6 +33,12 @@ impl Reference {
         self.oracle.values()
     }
 
+    /// The largest magnitude, besides its operands and results, that a kernel may hold in f16: the sum of a block of 8-bit
+    /// activations, or attention's sum of values before it is divided. 0 for other ops.
+    pub fn largest_intermediate(&self) -> f64 {
+        self.oracle.largest_intermediate()
+    }
+
     /// Judges an answer: the bytes of each output, round after round.
     ///
     /// # Panics

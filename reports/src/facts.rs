@@ -1,7 +1,7 @@
 //! What the renderers say of a finding and of a run, as labelled lines. None of it is escaped yet.
 
 use crate::{
-    Boundary, Change, Control, Deviation, Element, Finding, Precision, Report, Target, Verdict,
+    Boundary, Change, Control, Deviation, Element, Finding, Node, Precision, Report, Target, Verdict,
     text::{count, gibibytes},
 };
 
@@ -49,6 +49,51 @@ pub(crate) fn boundary(boundary: &Boundary) -> String {
     format!("{key}: {last} | {first}  {from} | {}", qualified(*to, to_cause.as_deref().or(to_class.as_deref())))
 }
 
+/// Such as `ffn_out-11, layer 11, weight blk.11.ffn_down.weight`.
+pub(crate) fn node(node: &Node) -> String {
+    let layer = node.layer.map(|layer| format!(", layer {layer}")).unwrap_or_default();
+    let weight = node.weight.as_ref().map(|weight| format!(", weight {weight}")).unwrap_or_default();
+    format!("{}{layer}{weight}", node.name)
+}
+
+/// What a trace saw, or the diagnosis of a triage.
+pub(crate) fn conclusion(report: &Report) -> Lines {
+    let mut lines = Lines::default();
+    lines.add("diagnosis", &report.diagnosis);
+    let Some(trace) = &report.trace else { return lines };
+    let when = |one: &Node| format!("{}, in graph {}", node(one), one.graph);
+    let first = report.findings.first().map(|finding| &finding.smallest);
+    lines.add(
+        "first wrong",
+        first.and_then(|one| Some(format!("{} on {}: {}", one.op, one.target, when(one.node.as_ref()?)))),
+    );
+    lines.add("not finite", trace.first_non_finite.iter().map(|one| format!("first at {}", when(one))));
+    let all = trace.unjudged.iter().fold(trace.judged, |all, one| all.saturating_add(one.nodes));
+    let share = (1000.0 * trace.judged as f64 / all.max(1) as f64).floor() / 10.0;
+    let (graphs, tokens) = (count(trace.graphs as usize, "graph"), count(trace.tokens as usize, "token"));
+    lines.add("judged", [format!("{} of {all} computing nodes ({share}%), in {graphs} with {tokens}", trace.judged)]);
+    lines.add(
+        "not judged",
+        trace.unjudged.iter().take(12).map(|one| format!("{} {}: {}", one.nodes, one.op, one.reason)),
+    );
+    // An addition only passes on what a product made.
+    let may_use_f16 =
+        report.results.iter().filter(|result| !result.case.starts_with("elementwise/") && !result.op.ends_with("norm"));
+    let mut tight: Vec<(f64, &Node)> =
+        may_use_f16.filter_map(|one| Some((one.node.as_ref()?.headroom?, one.node.as_ref()?))).collect();
+    tight.sort_by(|a, b| a.0.total_cmp(&b.0));
+    lines.add(
+        "headroom",
+        tight.iter().take(3).map(|(room, one)| format!("{room:.1}x to f16 overflow at {}", node(one))),
+    );
+    let is_unfused = trace.watch == "nodes" && report.findings.is_empty();
+    lines.add(
+        "note",
+        is_unfused.then_some("watching switches fusion off; if the output was fine this time, try --watch layers"),
+    );
+    lines
+}
+
 /// Such as `mul_mat on ggml:Vulkan0: f16-clamp`.
 pub(crate) fn title(finding: &Finding) -> String {
     let result = &finding.smallest;
@@ -62,7 +107,8 @@ pub(crate) fn finding(finding: &Finding) -> Lines {
     lines.add("only with", (!finding.conditions.is_empty()).then(|| finding.conditions.join("; ")));
     lines.add("boundary", finding.boundaries.iter().map(boundary));
     lines.add("after", &result.after);
-    lines.add("smallest", [&result.case]);
+    lines.add("node", result.node.iter().map(node));
+    lines.add(if result.node.is_some() { "shape" } else { "smallest" }, [&result.case]);
     lines.add("what", &result.detail);
     lines.add("pattern", result.pattern.iter().map(|pattern| &pattern.text));
     if let Some(Element { tensor, round, index, got, want, allowed }) = &result.worst {
@@ -81,7 +127,11 @@ pub(crate) fn finding(finding: &Finding) -> Lines {
     let cut_short = finding.out_of_time.then_some("the search ran out of time; --budget gives it more");
     lines.add("note", result.note.as_deref().into_iter().chain(cut_short));
     lines.add("stderr", result.stderr.iter().flat_map(|stderr| stderr.lines()));
-    lines.add("also", finding.cases.iter().filter(|case| **case != result.case).take(MORE_CASES));
+    lines.add(
+        "also",
+        finding.cases.iter().filter(|case| **case != result.case && result.node.is_none()).take(MORE_CASES),
+    );
+    lines.add("workaround", &finding.workarounds);
     lines.add("tensors", &finding.dump);
     lines.add("reproduce", [&finding.reproduce]);
     lines
@@ -140,6 +190,8 @@ pub(crate) fn scope(report: &Report) -> String {
         parts.extend(filters.map(|names| format!("only {}", names.join(" "))));
         parts.extend(plan.shard.map(|shard| format!("shard {}/{}", shard.index, shard.count)));
     }
+    parts.extend(report.trace.iter().map(|trace| format!("a trace of {}", trace.watch)));
+    parts.extend((!report.diagnosis.is_empty()).then(|| "triage".to_owned()));
     if parts.is_empty() { "named cases".to_owned() } else { parts.join(", ") }
 }
 

@@ -13,7 +13,7 @@ pub(crate) struct Id<'a> {
 }
 
 pub(crate) fn op_named(name: &str) -> Option<Op> {
-    Op::all().find(|op| op.name() == name)
+    Op::all().chain([Op::Elementwise]).find(|op| op.name() == name)
 }
 
 /// Orders ops as suites do, with unknown ones last.

@@ -44,12 +44,12 @@ fn add_result(
     finding: Option<&Finding>,
     objection: Option<&Deviation>,
 ) {
-    let class = format!("{}.{}", result.target, result.op);
+    let (class, name) = (format!("{}.{}", result.target, result.op), result.name());
     let is_red = if report.deviations.is_some() { objection.is_some() } else { report.counts(result.verdict) };
     let element = match result.verdict {
         Verdict::Crash | Verdict::Timeout if is_red => "error",
         _ if is_red => "failure",
-        Verdict::Pass => return suite.add(&class, &result.case, None),
+        Verdict::Pass => return suite.add(&class, &name, None),
         Verdict::Unsupported | Verdict::Skipped => "skipped",
         _ => "system-out",
     };
@@ -61,7 +61,7 @@ fn add_result(
         let shown = if is_first { facts::finding(finding).0 } else { vec![("reproduce", finding.reproduce.clone())] };
         lines.extend(shown.into_iter().map(|(label, text)| format!("{label:<10} {text}")));
     }
-    suite.add(&class, &result.case, Some((element, objection.map_or(&state, |objection| &objection.text), &lines)));
+    suite.add(&class, &name, Some((element, objection.map_or(&state, |objection| &objection.text), &lines)));
 }
 
 /// The whole document.

@@ -23,7 +23,7 @@ mod text;
 pub use baseline::{Baseline, Leniency};
 pub use format::{
     Boundary, CaseResult, Change, Control, Deviation, Element, ErrorMap, FORMAT, Finding, Library, Machine,
-    Measurement, Omitted, Pattern, Plan, Precision, Report, Shard, Target, Verdict,
+    Measurement, Node, Omitted, Pattern, Plan, Precision, Report, Shard, Target, Trace, Unjudged, Verdict,
 };
 pub use merge::merge;
 pub use outcome::Outcome;

@@ -114,9 +114,14 @@ pub fn report(report: &Report) -> String {
         );
     }
 
-    let mut setting = facts::setting(report);
-    while block(&setting).len() > SETTING_BYTES {
-        setting.0.truncate(setting.0.len() * 3 / 4);
+    let [setting, conclusion] = [facts::setting(report), facts::conclusion(report)].map(|mut lines| {
+        while block(&lines).len() > SETTING_BYTES {
+            lines.0.truncate(lines.0.len() * 3 / 4);
+        }
+        lines
+    });
+    if !conclusion.0.is_empty() {
+        text += &format!("\n{}", block(&conclusion));
     }
     let mut tail = format!("\n### Targets\n\n{}", table(&[(None, report)]));
     if let Some(boundaries) = report.boundaries.as_ref().filter(|boundaries| !boundaries.is_empty()) {

@@ -76,7 +76,7 @@ impl Report {
         let planned = self.plan.as_ref().map_or(0, |plan| plan.cases.saturating_mul(self.targets.len()));
         let not_run = not_run.max(planned.saturating_sub(tested));
         let rest = if not_run > 0 { format!("; {not_run} more did not run") } else { String::new() };
-        (head, format!(" in {}{rest}.", count(tested, "result")))
+        (head, format!(" in {}{rest}.", count(tested, if self.trace.is_some() { "node" } else { "result" })))
     }
 
     /// Labels the findings that llama.cpp is known to have, and puts those that are unusual first.
@@ -85,6 +85,10 @@ impl Report {
         for finding in &mut self.findings {
             let target = self.targets.iter().find(|target| target.name == finding.smallest.target);
             finding.upstream = target.and_then(|target| known.entry_for(target, finding)).map(|entry| entry.remark());
+        }
+        // In a trace, what went wrong first matters most.
+        if self.trace.is_some() {
+            return;
         }
         self.findings.sort_by_key(|one| (one.baseline.is_some(), one.upstream.is_some(), one.smallest.verdict));
     }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod models;
 mod reports;
 mod values;
 
@@ -12,6 +13,7 @@ use clap::{
 use conform_ops::{Op, Suite};
 use conform_reference::Class;
 use conform_reports::Shard;
+pub(crate) use models::*;
 pub(crate) use reports::*;
 pub(crate) use values::from_home;
 use values::{Over, device_pattern, positive_seconds, seconds, shard};
@@ -61,6 +63,20 @@ pub(crate) enum Command {
         "sweep mul_mat/type=q5_K --over n=4096..16384 --then mul_mat/type=q5_K,n=1 --backend ggml:SYCL0 --lib build",
     ]))]
     Sweep(SweepArguments),
+    /// Test what one model does with its llama.cpp flags
+    #[command(after_help = examples(&[
+        "triage --model model.gguf --lib llama.cpp/build -- -ub 4096 -c 131072 -ctk q8_0 -ctv q4_0",
+        "triage --model qwen3.6-27b --plan -- -fa off",
+        "triage --from issue.txt --plan",
+    ]))]
+    Triage(Box<TriageArguments>),
+    /// Run a llama.cpp program, and judge each node that it computes
+    #[command(after_help = examples(&[
+        "trace -- llama-cli -m model.gguf -p 'Hello' -n 16",
+        "trace --layers 0..3 --op mul_mat --tokens 0..600 --json trace.json -- llama-server -m model.gguf",
+        "trace --watch layers -- llama-cli -m model.gguf -p 'Hello' -n 16",
+    ]))]
+    Trace(Box<TraceArguments>),
     /// Show a stored report, or make a site of several
     #[command(after_help = examples(&[
         "report report.json --html report.html --markdown comment.md",
@@ -159,7 +175,7 @@ pub(crate) struct Judging {
 
 #[derive(Debug, Args)]
 pub(crate) struct RunArguments {
-    /// Case ids, such as mul_mat/type=q4_K,m=64,n=9,k=2048,data=outliers; they run in this order
+    /// Case ids, such as mul_mat/type=q4_K,m=64,n=9,k=2048,data=outliers, or bundles that `trace` saved; they run in this order
     #[arg(value_name = "CASE")]
     pub cases: Vec<String>,
     #[command(flatten)]

@@ -25,9 +25,22 @@ impl FromStr for Over {
     }
 }
 
+/// Seconds, or a time with its unit, such as `5m`.
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds: &f64| (0.0..=1e6).contains(seconds));
-    seconds.map(|seconds| Duration::from_secs_f64(seconds.abs())).ok_or("expected a number of seconds, up to 1000000")
+    let bare = text.parse().ok().and_then(|seconds: f64| Duration::try_from_secs_f64(seconds + 0.0).ok());
+    let time = bare.or_else(|| humantime::parse_duration(text).ok()).filter(|time| time.as_secs() <= 1_000_000);
+    time.ok_or("expected a number of seconds, up to 1000000")
+}
+
+/// `3`, `0..7`, `100..` or `..15`, with both ends included.
+pub(super) fn span(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
+    let (first, last) = text.split_once("..").or(text.split_once('-')).unwrap_or((text, text));
+    let end = |text: &str, open| if text.is_empty() { Some(open) } else { text.trim_start_matches('=').parse().ok() };
+    let span = end(first, 0)
+        .zip(end(last, u64::MAX))
+        .map(|(first, last)| first..=last)
+        .filter(|span| !span.is_empty() && !text.is_empty());
+    span.ok_or("expected a number or a range, such as 3, 0..7 or 100..")
 }
 
 pub(super) fn positive_seconds(text: &str) -> Result<Duration, &'static str> {

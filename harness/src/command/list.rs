@@ -12,9 +12,9 @@ use crate::{
 pub(crate) fn list(arguments: &ListArguments) -> Result<Exit, Error> {
     let ops = &arguments.filters.ops;
     let text: String = if arguments.keys {
-        Op::all().filter(|op| ops.is_empty() || ops.contains(op)).map(describe_keys).collect()
+        Op::all().filter(|_| ops.is_empty()).chain(ops.iter().copied()).map(describe_keys).collect()
     } else {
-        Plan::new(&[], &arguments.filters, &[])?.cases.iter().map(|case| format!("{case}\n")).collect()
+        Plan::new(&[], &[], &arguments.filters, &[])?.cases.iter().map(|case| format!("{case}\n")).collect()
     };
     if text.is_empty() {
         output::warning("no case matches these filters");

@@ -76,8 +76,12 @@ impl Outputs {
         self.files().next().is_some()
     }
 
+    pub fn has_stdout(&self) -> bool {
+        self.files().any(File::is_stdout)
+    }
+
     pub fn print(&self, text: &str) {
-        if self.files().any(File::is_stdout) { output::stderr(text) } else { output::stdout(text) }
+        if self.has_stdout() { output::stderr(text) } else { output::stdout(text) }
     }
 
     /// Writes the JSON of something other than a report.

@@ -1,19 +1,16 @@
 //! `conform run`.
 
-use conform_reports::terminal::count;
-
 use super::{resume, session::Session};
 use crate::{
+    bundle::Bundle,
     cli::RunArguments,
     exit::{Error, Exit},
-    explain, output,
     plan::Plan,
-    run,
 };
 
 fn describe(arguments: &RunArguments, plan: &Plan) -> conform_reports::Plan {
     conform_reports::Plan {
-        named: arguments.cases.clone(),
+        named: arguments.cases.iter().map(|word| Bundle::shown(word)).collect(),
         ops: arguments.filters.ops.iter().map(ToString::to_string).collect(),
         types: arguments.filters.types.clone(),
         backends: arguments.judging.backends.iter().map(ToString::to_string).collect(),
@@ -34,9 +31,12 @@ pub(crate) fn run(mut arguments: RunArguments) -> Result<Exit, Error> {
     }
     resume::choose_wrong_cases(&mut arguments)?;
     let earlier = resume::Earlier::adopt(&mut arguments)?;
-    let read = |foreign: &_| Plan::new(&arguments.cases, &arguments.filters, foreign);
+    let files = arguments.cases.iter().filter(|word| Bundle::is_meant(word));
+    let bundles = files.map(|word| Bundle::open(word).map_err(Error::Usage)).collect::<Result<Vec<_>, _>>()?;
+    let read = |foreign: &_| Plan::new(&arguments.cases, &bundles, &arguments.filters, foreign);
     let (mut session, plan) =
         Session::start(&arguments.judging, &arguments.gate, arguments.repeat.unwrap_or(1) as usize, read)?;
+    session.settings.bundles = bundles.into();
     if plan.total == 0 {
         return Err(Error::CannotTest("nothing was tested: no case matches these filters".to_owned()));
     }
@@ -47,21 +47,6 @@ pub(crate) fn run(mut arguments: RunArguments) -> Result<Exit, Error> {
     let partial = earlier.map(|earlier| earlier.carry_over(&mut report)).transpose()?.flatten();
     session.begin(&report, partial.as_deref())?;
 
-    let targets = &session.selection.targets;
-    let mut outcomes =
-        run::run(cases, targets, &session.settings, &report.results, |result| session.recorder.record(result));
-    let mut inquiry = session.inquiry(arguments.budget, 0, arguments.dump.as_deref());
-    inquiry.groups =
-        outcomes.iter().map(|outcome| explain::count_groups(cases, &outcome.results, inquiry.foreign)).sum();
-    if inquiry.groups > 0 && !arguments.budget.is_zero() {
-        output::stderr(&format!(
-            "Looking into {}, for up to {:.0?}\n",
-            count(inquiry.groups, "cause"),
-            arguments.budget
-        ));
-    }
-    for (target, outcome) in targets.iter().zip(&mut outcomes) {
-        report.findings.extend(inquiry.findings(target, cases, &mut outcome.results));
-    }
+    let outcomes = session.run(cases, &mut report, |_| arguments.budget, arguments.dump.as_deref());
     session.finish(report, outcomes)
 }

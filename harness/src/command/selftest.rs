@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use conform_ops::Op;
-use conform_reference::Class;
 use conform_reports::{FORMAT, terminal::count};
 
 use super::Outputs;
@@ -54,7 +53,7 @@ pub(crate) fn selftest(arguments: &SelftestArguments) -> Result<Exit, Error> {
     let outputs = Outputs::json(arguments.json.as_deref())?;
     system::catch_interrupts();
     let ops: Vec<Op> = Op::all().filter(|op| arguments.ops.is_empty() || arguments.ops.contains(op)).collect();
-    let settings = Settings { seed: arguments.seed, timeout: None, loosest: Class::LOOSEST, repeat: 1, library: None };
+    let settings = Settings::new(arguments.seed);
     let trials = selftest::run(&ops, &settings, |op, trials| {
         output::stderr(&format!("{op}: {} tried\n", count(trials.len(), "kernel")))
     });

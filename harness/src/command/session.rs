@@ -6,7 +6,7 @@ use std::{
 };
 
 use conform_backends::Family;
-use conform_ops::{DType, Suite};
+use conform_ops::{Case, DType, Suite};
 use conform_reference::Class;
 use conform_reports::{CaseResult, FORMAT, Journal, Report, terminal};
 
@@ -15,11 +15,11 @@ use crate::{
     cli::{FailOn, Gate, Judging},
     counterpart::Counterparts,
     exit::{Error, Exit},
-    explain::Inquiry,
+    explain::{Inquiry, count_groups},
     machine, output,
     plan::Mistake,
     privacy::Scrubber,
-    run::{Outcome, Settings},
+    run::{self, Outcome, Settings},
     system,
     targets::{Selection, expect_devices, is_expected, record},
 };
@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
         expect_devices(&arguments.expected_devices, &selection.targets)?;
         let library = selection.targets.iter().find(|target| target.family() == Family::Ggml).cloned();
         let (seed, loosest) = (arguments.seed.unwrap_or(0), arguments.require.unwrap_or(Class::LOOSEST));
-        let settings = Settings { seed, timeout: arguments.timeout, loosest, repeat, library };
+        let settings = Settings { timeout: arguments.timeout, loosest, repeat, library, ..Settings::new(seed) };
         let recorder = Recorder { scrubber: Scrubber::new(), journal: None, is_stuck: false };
         Ok((Session { arguments, outputs, gatekeeper, recorder, selection, settings }, cases))
     }
@@ -116,10 +116,35 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub fn inquiry(&self, budget: Duration, groups: usize, dump: Option<&'a Path>) -> Inquiry<'_> {
+    pub fn inquiry<'b>(&'b self, budget: Duration, groups: usize, dump: Option<&'b Path>) -> Inquiry<'b> {
         let lib = self.arguments.build.lib.as_deref().map(|lib| self.recorder.scrubber.shell_word(lib));
         let foreign = &self.selection.foreign_types[..];
         Inquiry { settings: &self.settings, lib, foreign, budget, groups, dump, counterparts: Counterparts::default() }
+    }
+
+    /// Runs the cases that the report has no result for, and gives it the findings. `budget` says how long those may be
+    /// looked into, and may move the deadline.
+    pub fn run(
+        &mut self,
+        cases: &[Case],
+        report: &mut Report,
+        budget: impl FnOnce(&mut Settings) -> Duration,
+        dump: Option<&Path>,
+    ) -> Vec<Outcome> {
+        let targets = &self.selection.targets;
+        let mut outcomes =
+            run::run(cases, targets, &self.settings, &report.results, |result| self.recorder.record(result));
+        let budget = budget(&mut self.settings);
+        let groups =
+            outcomes.iter().map(|outcome| count_groups(cases, &outcome.results, &self.selection.foreign_types)).sum();
+        if groups > 0 && !budget.is_zero() {
+            output::stderr(&format!("Looking into {}, for up to {budget:.0?}\n", terminal::count(groups, "cause")));
+        }
+        let mut inquiry = self.inquiry(budget, groups, dump);
+        for (target, outcome) in targets.iter().zip(&mut outcomes) {
+            report.findings.extend(inquiry.findings(target, cases, &mut outcome.results));
+        }
+        outcomes
     }
 
     /// Why what the user asked for by name was not tested, if so.
@@ -145,7 +170,17 @@ impl<'a> Session<'a> {
     }
 
     /// Adds each target's results to the report, and prints and saves it.
-    pub fn finish(self, mut report: Report, outcomes: Vec<Outcome>) -> Result<Exit, Error> {
+    pub fn finish(self, report: Report, outcomes: Vec<Outcome>) -> Result<Exit, Error> {
+        self.finish_with(report, outcomes, |_| {})
+    }
+
+    /// The same, with a last change to the report.
+    pub fn finish_with(
+        self,
+        mut report: Report,
+        outcomes: Vec<Outcome>,
+        conclude: impl FnOnce(&mut Report),
+    ) -> Result<Exit, Error> {
         report.complete = !system::interrupted();
         report.untested = report.untested.or_else(|| self.untested(&outcomes)).filter(|_| report.complete);
         report.results = outcomes.into_iter().flat_map(|outcome| outcome.results).collect();
@@ -154,6 +189,7 @@ impl<'a> Session<'a> {
         }
         self.recorder.scrubber.report(&mut report);
         self.gatekeeper.check(&mut report);
+        conclude(&mut report);
         self.outputs.print(&terminal::report(&report));
         let partial = self.recorder.journal.as_ref().map(|journal| journal.path().display().to_string());
         self.outputs.publish(&report, self.recorder.journal)?;

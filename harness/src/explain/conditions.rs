@@ -46,7 +46,7 @@ impl<'a> Condition<'a> {
 
 /// The few conditions that best set the wrong cases apart from the passing ones. One case is no pattern.
 /// Only those on keys that are wanted are stated.
-pub(super) fn conditions(wrong: &[&Case], mut passing: Vec<&Case>, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+pub(crate) fn conditions(wrong: &[&Case], mut passing: Vec<&Case>, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
     let candidates: Vec<Condition> = wrong[0].values().map(|(key, _)| Condition::new(key, wrong)).collect();
     let mut stated = Vec::new();
     while wrong.len() > 1 && !passing.is_empty() {

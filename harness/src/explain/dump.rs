@@ -38,7 +38,7 @@ fn input_files(input: &Input, rounds: usize) -> [(String, Vec<u8>); 2] {
 /// Runs a sequence again, saves its last case in a folder of its own under `parent`, and gives that folder.
 pub(super) fn save(parent: &Path, target: &Target, settings: &Settings, sequence: &[Case]) -> Result<String, String> {
     let (case, earlier) = sequence.split_last().expect("a sequence has a case");
-    let (mut preparer, mut runner) = (Preparer::new(settings), Runner::new(target, settings.timeout));
+    let (mut preparer, mut runner) = (Preparer::new(settings), Runner::new(target, settings));
     for case in earlier {
         _ = runner.ask(case, &preparer.frame(case)?);
     }

@@ -46,7 +46,7 @@ pub(super) fn draw(target: &Target, settings: &Settings, members: &[Member]) -> 
         .iter()
         .filter(|member| member.result.worst.is_some() && !system::interrupted())
         .min_by_key(unfitness)?;
-    let (mut preparer, mut runner) = (Preparer::new(settings), Runner::new(target, settings.timeout));
+    let (mut preparer, mut runner) = (Preparer::new(settings), Runner::new(target, settings));
     for case in &member.sequence[..member.sequence.len() - 1] {
         _ = runner.ask(case, &preparer.frame(case).ok()?);
     }

@@ -1,6 +1,6 @@
 //! Turns one target's wrong results into findings: grouped by cause, shrunk, bounded and explained.
 
-mod conditions;
+pub(crate) mod conditions;
 mod dump;
 mod experiment;
 mod group;
@@ -115,16 +115,18 @@ impl Inquiry<'_> {
     }
 
     /// What our own kernels make of a case on the device on which a llama.cpp build got it wrong.
-    fn control(&mut self, target: &Target, sequence: &[Case]) -> Option<Control> {
+    pub fn control(&mut self, target: &Target, sequence: &[Case]) -> Option<Control> {
         // Our kernels are the control of the contract, not of what `--require` asks.
         let settings = Settings { loosest: Class::LOOSEST, ..self.settings.clone() };
         let result = Prober::new(self.counterparts.of(target)?, &settings, None).probe(sequence)?;
         result.verdict.is_tested().then_some(Control { target: result.target, verdict: result.verdict })
     }
 
-    fn command(&self, target: &Target, sequence: &[Case], verdict: Verdict) -> String {
+    pub fn command(&self, target: &Target, sequence: &[Case], verdict: Verdict) -> String {
         let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.replace('\0', ""), String::from);
-        let ids: Vec<String> = sequence.iter().map(Case::to_string).collect();
+        let word =
+            |case: &Case| self.settings.bundle(case).map_or_else(|| case.to_string(), |bundle| bundle.word.clone());
+        let ids: Vec<String> = sequence.iter().map(word).collect();
         let mut command = format!("conform run {} --backend {}", ids.join(" "), quote(&target.name()));
         if let Some(lib) = self.lib.as_ref().filter(|_| target.family() == conform_backends::Family::Ggml) {
             command += &format!(" --lib {lib}");
@@ -147,6 +149,16 @@ fn faults<'a>(Group { mut members, may_be_several }: Group<'a>, prober: &mut Pro
     let mut faults: Vec<Fault> = Vec::new();
     for attempt in 1.. {
         let Some(smallest) = members.first() else { break };
+        if smallest.case().is_recorded() {
+            let shrunk = Shrunk::as_it_is(&smallest.sequence, smallest.result);
+            faults.push(Fault {
+                shrunk,
+                members: vec![members.remove(0)],
+                experiments: Vec::new(),
+                out_of_time: false,
+            });
+            continue;
+        }
         let mut shrunk = match smallest.named_by {
             Some((case, result)) => shrink::shrink(prober, std::slice::from_ref(case), result),
             None => shrink::shrink(prober, &smallest.sequence, smallest.result),

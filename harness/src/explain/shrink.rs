@@ -29,6 +29,10 @@ pub(super) struct Shrunk {
 
 /// Every function here gives `None` once time is up, and leaves what it has found by then.
 impl Shrunk {
+    pub fn as_it_is(sequence: &[Case], result: &CaseResult) -> Shrunk {
+        Shrunk { sequence: sequence.to_vec(), result: result.clone(), boundaries: Vec::new(), needs_its_type: false }
+    }
+
     pub fn case(&self) -> &Case {
         &self.sequence[self.sequence.len() - 1]
     }

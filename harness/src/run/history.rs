@@ -49,7 +49,7 @@ impl Search {
 
     /// A short part of `earlier` after which the victim is wrong every time. It has been right on its own.
     pub fn provokers(&mut self, mut runner: Runner, earlier: &[Case], victim: &Prepared) -> Option<Vec<Case>> {
-        runner.deadline = Some(Instant::now() + TIME);
+        runner.stop_by(Some(Instant::now() + TIME));
         let earlier = &earlier[earlier.len().saturating_sub(self.memory)..];
         let mut verdict =
             |cases: &[Case]| replay(&mut runner, &mut self.preparer, cases, victim).map(|result| result.verdict);

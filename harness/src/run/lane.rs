@@ -36,7 +36,7 @@ pub(super) struct Lane<'a> {
 
 impl<'a> Lane<'a> {
     pub fn new(target: &'a Target, settings: &Settings) -> Lane<'a> {
-        let (runner, search) = (Runner::new(target, settings.timeout), Search::new(settings));
+        let (runner, search) = (Runner::new(target, settings), Search::new(settings));
         let (confirmed, retrying, results) = Default::default();
         Lane { target, runner, repeat: settings.repeat, search, confirmed, start: Instant::now(), retrying, results }
     }

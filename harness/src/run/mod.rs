@@ -8,7 +8,12 @@ mod result;
 mod runner;
 mod supply;
 
-use std::{collections::HashMap, sync::Mutex, thread, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
 
 use conform_backends::{Family, Target};
 use conform_ops::Case;
@@ -22,7 +27,10 @@ pub(crate) use result::Blank;
 pub(crate) use runner::Runner;
 use supply::Supply;
 
-use crate::system;
+use crate::{bundle::Bundle, system};
+
+/// Why a case is skipped after the deadline.
+pub(crate) const OUT_OF_TIME: &str = "out of time";
 
 /// What decides a case's result, besides its id and its target.
 #[derive(Clone)]
@@ -35,6 +43,29 @@ pub(crate) struct Settings {
     pub repeat: usize,
     /// A target of the loaded llama.cpp build, which encodes that build's own types.
     pub library: Option<Target>,
+    /// The data of the cases that are recorded.
+    pub bundles: Arc<Vec<Bundle>>,
+    /// When cases are no longer started, or waited for.
+    pub deadline: Option<Instant>,
+}
+
+impl Settings {
+    /// Each case once, under the whole contract.
+    pub fn new(seed: u64) -> Settings {
+        Settings {
+            seed,
+            timeout: None,
+            loosest: Class::LOOSEST,
+            repeat: 1,
+            library: None,
+            bundles: Arc::default(),
+            deadline: None,
+        }
+    }
+
+    pub fn bundle(&self, case: &Case) -> Option<&Bundle> {
+        self.bundles.iter().find(|bundle| bundle.problem.case == *case)
+    }
 }
 
 /// What one target did.
@@ -85,8 +116,11 @@ pub(crate) fn run(
         for (case, is_open) in cases.iter().zip(&is_open) {
             let job = if *is_open && !system::interrupted() { supply.next() } else { None };
             let _turn = job.as_ref().filter(|job| job.is_solitary).map(|_| turn.lock());
-            let prepared =
-                job.as_ref().map_or(Err(CaseResult::INTERRUPTED), |job| job.prepared.as_ref().map_err(String::as_str));
+            let prepared = job
+                .as_ref()
+                .map_or(Err(if system::interrupted() { CaseResult::INTERRUPTED } else { OUT_OF_TIME }), |job| {
+                    job.prepared.as_ref().map_err(String::as_str)
+                });
             listeners().0.start(case);
             for lane in lanes.iter_mut() {
                 if let Some(result) = known(lane.target, case) {

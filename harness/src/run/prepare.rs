@@ -53,14 +53,13 @@ pub(super) fn memory_needed(cost: Cost) -> f64 {
 
 /// Each error is why the case must be skipped.
 pub(crate) struct Preparer {
-    seed: u64,
-    loosest: Class,
+    settings: Settings,
     encoder: Encoder,
 }
 
 impl Preparer {
     pub fn new(settings: &Settings) -> Preparer {
-        Preparer { seed: settings.seed, loosest: settings.loosest, encoder: Encoder::new(settings.library.clone()) }
+        Preparer { settings: settings.clone(), encoder: Encoder::new(settings.library.clone()) }
     }
 
     pub fn problem(&mut self, case: &Case) -> Result<Problem, String> {
@@ -75,7 +74,10 @@ impl Preparer {
                 ));
             }
         }
-        let mut problem = case.generate(self.seed);
+        if let Some(bundle) = self.settings.bundle(case) {
+            return Ok(bundle.problem.clone());
+        }
+        let mut problem = case.generate(self.settings.seed);
         problem.encode_foreign(|dtype, row_len, values| {
             let encoded = self.encoder.encode(dtype, row_len, values);
             encoded.map_err(|reason| format!("the library could not encode {dtype}: {reason}"))
@@ -93,7 +95,7 @@ impl Preparer {
             case: problem.case.clone(),
             reference: Reference::new(problem),
             problem: Frame::of(problem),
-            loosest: self.loosest,
+            loosest: self.settings.loosest,
             output_bytes: problem.outputs.iter().map(|output| output.layout.bytes() * problem.rounds()).collect(),
             last_judged: Mutex::default(),
         }

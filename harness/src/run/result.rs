@@ -10,10 +10,14 @@ pub(crate) struct Blank(CaseResult);
 
 impl Blank {
     pub fn new(target: &Target, case: &Case) -> Blank {
+        Blank::named(&target.name(), case)
+    }
+
+    pub fn named(target: &str, case: &Case) -> Blank {
         let note =
             |dtype| format!("the decoder was not independent: {dtype} was encoded and decoded by the library itself");
         let note = case.types().into_iter().find(|dtype| dtype.is_foreign()).map(note);
-        Blank(CaseResult { note, ..CaseResult::new(&target.name(), &case.to_string(), Verdict::Skipped) })
+        Blank(CaseResult { note, ..CaseResult::new(target, &case.to_string(), Verdict::Skipped) })
     }
 
     pub fn not_run(self, verdict: Verdict, reason: &str) -> CaseResult {

@@ -6,7 +6,7 @@ use conform_backends::{Answer, Refusal, Target};
 use conform_ops::{Case, DType, Op, Value};
 use conform_reports::{CaseResult, Verdict};
 
-use super::{prepare::Prepared, result::Blank};
+use super::{Settings, prepare::Prepared, result::Blank};
 use crate::worker::{self, Frame, Loss, Patience, Worker};
 
 /// What any case may take.
@@ -37,14 +37,14 @@ pub(crate) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(target: &'a Target, fixed_timeout: Option<Duration>) -> Runner<'a> {
+    pub fn new(target: &'a Target, settings: &Settings) -> Runner<'a> {
         let (history, slow_to_compile, slowest) = Default::default();
         Runner {
             target,
             worker: None,
             history,
-            fixed_timeout,
-            deadline: None,
+            fixed_timeout: settings.timeout,
+            deadline: settings.deadline,
             slowest,
             has_hung: false,
             slow_to_compile,
@@ -59,8 +59,15 @@ impl<'a> Runner<'a> {
             slowest: self.slowest,
             has_hung: self.has_hung,
             slow_to_compile,
-            ..Runner::new(self.target, self.fixed_timeout)
+            fixed_timeout: self.fixed_timeout,
+            deadline: self.deadline,
+            ..Runner::new(self.target, &Settings::new(0))
         }
+    }
+
+    /// Moves the deadline forward, unless it is earlier.
+    pub fn stop_by(&mut self, deadline: Option<Instant>) {
+        self.deadline = self.deadline.into_iter().chain(deadline).min();
     }
 
     /// Has the next case run in a fresh worker.

@@ -6,7 +6,7 @@ use std::{
         mpsc::{self, Receiver, RecvTimeoutError},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use conform_ops::Case;
@@ -52,16 +52,20 @@ impl Drop for Lease {
 }
 
 /// One device's queue.
-pub(super) struct Supply(Receiver<Arc<Job>>);
+pub(super) struct Supply(Receiver<Arc<Job>>, Option<Instant>);
+
+fn is_over(deadline: Option<Instant>) -> bool {
+    system::interrupted() || deadline.is_some_and(|deadline| Instant::now() > deadline)
+}
 
 impl Supply {
     /// A queue for each of so many devices, with a job for each case.
     pub fn start(cases: Vec<Case>, devices: usize, settings: &Settings) -> Vec<Supply> {
         let (senders, queues): (Vec<_>, Vec<_>) = (0..devices).map(|_| mpsc::channel()).unzip();
-        let (mut preparer, room) = (Preparer::new(settings), Arc::default());
+        let (mut preparer, room, deadline) = (Preparer::new(settings), Arc::default(), settings.deadline);
         // Not joined, so that an interrupt need not wait for a large reference.
         thread::spawn(move || {
-            for case in cases.iter().take_while(|_| !system::interrupted()) {
+            for case in cases.iter().take_while(|_| !is_over(deadline)) {
                 let needed = memory_needed(case.cost()) as u64;
                 let is_solitary = needed > ROOM_BYTES / 2;
                 let _lease =
@@ -70,14 +74,14 @@ impl Supply {
                 senders.iter().for_each(|sender| _ = sender.send(Arc::clone(&job)));
             }
         });
-        queues.into_iter().map(Supply).collect()
+        queues.into_iter().map(|queue| Supply(queue, deadline)).collect()
     }
 
-    /// `None` after an interrupt.
+    /// `None` after an interrupt, or the deadline.
     pub fn next(&self) -> Option<Arc<Job>> {
         loop {
             match self.0.recv_timeout(Duration::from_millis(50)) {
-                _ if system::interrupted() => return None,
+                _ if is_over(self.1) => return None,
                 Ok(job) => return Some(job),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => panic!("preparing a case failed"),

@@ -55,7 +55,7 @@ impl fmt::Display for Loss {
             Loss::Hung { after, stderr } => write!(f, "no answer within {after:.0?}\n{stderr}"),
             Loss::StillCompiling { after } => write!(f, "the driver seemed to be still compiling after {after:.0?}"),
             Loss::Interrupted => f.write_str(conform_reports::CaseResult::INTERRUPTED),
-            Loss::OutOfTime => write!(f, "out of time"),
+            Loss::OutOfTime => f.write_str(crate::run::OUT_OF_TIME),
         }
     }
 }
@@ -74,10 +74,7 @@ impl Process {
         let mut command = Command::new(std::env::current_exe()?);
         // Otherwise an abort in ggml starts a debugger, and its stack buries the message.
         command.arg("worker").env("GGML_NO_BACKTRACE", "1");
-        if std::env::var_os("OMP_WAIT_POLICY").is_none() {
-            // Idle OpenMP threads would spin on the cores that the next case's reference needs.
-            command.env("OMP_WAIT_POLICY", "passive");
-        }
+        system::rest_idle_threads(&mut command);
         system::shield_from_interrupts(&mut command);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());

@@ -8,7 +8,7 @@ use std::{
     sync::OnceLock,
 };
 
-use crate::support::{Run, conform, installed};
+use crate::support::{Run, conform, on_b9222, signal};
 
 pub const CASES: [&str; 3] = [
     "mul_mat/type=q8_0,m=64,n=2,k=256,data=normal",
@@ -17,25 +17,8 @@ pub const CASES: [&str; 3] = [
 ];
 
 pub fn faulty_build() -> Option<&'static Path> {
-    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-    let real = installed("b9222")?;
-    Some(FOLDER.get_or_init(|| {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("faulty build é");
-        std::fs::create_dir_all(&folder).unwrap();
-        // Test runners with a process for each test build it side by side.
-        let draft = tempfile::NamedTempFile::new_in(&folder).unwrap().into_temp_path();
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/faulty_ggml.c");
-        let mut compiler = Command::new("cc");
-        compiler
-            .args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-Wl,--no-as-needed", "-o"])
-            .arg(&draft);
-        compiler.arg("-I").arg(real.join("include")).arg("-L").arg(real.join("lib")).args(["-lggml", "-lggml-base"]);
-        assert!(
-            compiler.arg("-Xlinker").arg("-rpath").arg("-Xlinker").arg(real.join("lib")).status().unwrap().success()
-        );
-        draft.persist(folder.join("libggml.so")).unwrap();
-        folder
-    }))
+    static LIBRARY: OnceLock<Option<PathBuf>> = OnceLock::new();
+    LIBRARY.get_or_init(|| on_b9222("faulty_ggml.c", "faulty build é/libggml.so")).as_ref()?.parent()
 }
 
 /// A verb with its arguments, on the CPU of the faulty build.
@@ -122,7 +105,7 @@ fn an_interrupt_ends_a_hung_run_with_125() {
     let mut first_line = String::new();
     BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut first_line).unwrap();
     assert!(first_line.starts_with("Running"));
-    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    signal(child.id(), "INT");
     let output = child.wait_with_output().unwrap();
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!((output.status.code(), &report["complete"]), (Some(125), &false.into()));

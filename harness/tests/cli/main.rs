@@ -10,4 +10,6 @@ mod ours;
 mod search;
 mod stored;
 mod support;
+mod trace;
+mod triage;
 mod usage;

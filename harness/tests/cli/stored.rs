@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     faults::{CASES, unshrunk},
-    support::{Folder, Run, conform, conform_on, installed, root, with_lavapipe},
+    support::{Folder, Run, conform, conform_on, installed, root, signal, with_lavapipe},
 };
 
 /// Starts a run, and waits until its partial report holds this many results.
@@ -77,7 +77,7 @@ fn a_killed_run_leaves_a_partial_report_and_an_older_one_whole_and_is_resumed() 
     assert!(whole.contains("\"complete\": true") && whole.matches("\"verdict\":\"pass\"").count() == 3, "{whole}");
 
     let (mut child, _) = until_results(command("hang").unwrap(), &folder.path("r.partial.json"), 1);
-    assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap().success());
+    signal(child.id(), "TERM");
     assert_eq!((child.wait().unwrap().code(), folder.read("r.json")), (Some(125), whole));
     let mut again = command("unwritten").unwrap();
     again.arg("--resume");

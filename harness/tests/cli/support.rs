@@ -58,6 +58,28 @@ pub fn installed(name: &str) -> Option<PathBuf> {
     None
 }
 
+/// Compiles a fixture into a library that is linked against b9222.
+pub fn on_b9222(source: &str, name: &str) -> Option<PathBuf> {
+    let (real, library) = (installed("b9222")?, Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+    std::fs::create_dir_all(library.parent()?).unwrap();
+    // Test runners with a process for each test build it side by side.
+    let draft = tempfile::NamedTempFile::new_in(library.parent()?).unwrap().into_temp_path();
+    let mut compiler = Command::new("cc");
+    compiler
+        .args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"])
+        .arg(root().join("harness/tests/fixtures").join(source));
+    compiler.args(["-Wl,--no-as-needed", "-o"]).arg(&draft);
+    compiler.arg("-I").arg(real.join("include")).arg("-L").arg(real.join("lib")).args(["-lggml", "-lggml-base"]);
+    assert!(compiler.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(real.join("lib")).status().unwrap().success());
+    draft.persist(&library).unwrap();
+    Some(library)
+}
+
+/// Sends a signal, such as `INT`, to a process.
+pub fn signal(id: u32, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {id}")]).status().unwrap().success());
+}
+
 /// The binary with these arguments, on a machine that has no GPU.
 pub fn conform(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_conform"));

@@ -1,6 +1,7 @@
 //! The ops. Each has one module here, and one of the same name in the reference and in each backend.
 
 pub mod copy;
+pub mod elementwise;
 pub mod flash_attn;
 pub mod gdn;
 pub mod get_rows;
@@ -90,6 +91,8 @@ pub enum Op {
     SetRows,
     /// A tensor moved between memories.
     Copy,
+    /// The simple ops between the others, for `conform trace`. No suite has it.
+    Elementwise,
 }
 
 /// In the order of the enum.
@@ -110,12 +113,13 @@ const SPECS: &[(Op, &Spec)] = &[
     (Op::GetRows, &get_rows::SPEC),
     (Op::SetRows, &set_rows::SPEC),
     (Op::Copy, &copy::SPEC),
+    (Op::Elementwise, &elementwise::SPEC),
 ];
 
 impl Op {
-    /// Every op, in the order in which suites run them.
+    /// Every op that the suites have, in their order.
     pub fn all() -> impl Iterator<Item = Op> {
-        SPECS.iter().map(|(op, _)| *op)
+        SPECS.iter().map(|(op, _)| *op).filter(|op| *op != Op::Elementwise)
     }
 
     /// The name that starts the op's case ids.
@@ -155,7 +159,7 @@ impl FromStr for Op {
     fn from_str(text: &str) -> Result<Self, UnknownName> {
         let lower = text.to_ascii_lowercase();
         let name = lower.strip_prefix("ggml_op_").or_else(|| lower.strip_prefix("ggml_")).unwrap_or(&lower);
-        let found = Op::all().find(|op| op.name() == name || op.spec().aliases.contains(&name));
+        let found = SPECS.iter().map(|(op, _)| *op).find(|op| op.name() == name || op.spec().aliases.contains(&name));
         found.ok_or_else(|| UnknownName::new("op", text, Op::all()))
     }
 }

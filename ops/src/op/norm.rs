@@ -16,7 +16,7 @@ pub(super) const DATA: Key = Key::data(&["normal", "outliers", "spread"]);
 
 /// The epsilon of a norm's case.
 pub fn epsilon(case: &Case) -> f32 {
-    case.choice("eps").parse().expect("every choice is a number")
+    case.parameter_or("eps", case.choice("eps").parse().expect("every choice is a number"))
 }
 
 pub(super) fn shape(case: &Case) -> [usize; 4] {

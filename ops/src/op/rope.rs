@@ -82,14 +82,17 @@ impl Params {
             dims,
             mode,
             // Qwen3.5 has 11, 11, 10 and 0.
-            sections: [pairs.div_ceil(3), (pairs + 1) / 3, pairs / 3, 0],
-            original_context: 32768,
-            freq_base: case.int("base") as f32,
-            freq_scale: 1.0 / case.int("yarn") as f32,
-            ext_factor: if yarn { 1.0 } else { 0.0 },
-            attn_factor: if yarn { 1.125 } else { 1.0 },
-            beta_fast: 32.0,
-            beta_slow: 1.0,
+            sections: std::array::from_fn(|at| {
+                let usual = [pairs.div_ceil(3), (pairs + 1) / 3, pairs / 3, 0][at];
+                case.parameter_or(&format!("section{at}"), usual as f32) as usize
+            }),
+            original_context: case.parameter_or("original_context", 32768.0) as usize,
+            freq_base: case.parameter_or("freq_base", case.int("base") as f32),
+            freq_scale: case.parameter_or("freq_scale", 1.0 / case.int("yarn") as f32),
+            ext_factor: case.parameter_or("ext_factor", if yarn { 1.0 } else { 0.0 }),
+            attn_factor: case.parameter_or("attn_factor", if yarn { 1.125 } else { 1.0 }),
+            beta_fast: case.parameter_or("beta_fast", 32.0),
+            beta_slow: case.parameter_or("beta_slow", 1.0),
         }
     }
 

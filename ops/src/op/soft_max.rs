@@ -49,7 +49,10 @@ pub struct Params {
 impl Params {
     /// Reads them from a `soft_max` case. As in llama.cpp, only attention, which has a mask, is scaled.
     pub fn of(case: &Case) -> Params {
-        Params { scale: if case.choice("mask") == "none" { 1.0 } else { 0.3 }, max_bias: case.int("alibi") as f32 }
+        Params {
+            scale: case.parameter_or("scale", if case.choice("mask") == "none" { 1.0 } else { 0.3 }),
+            max_bias: case.parameter_or("max_bias", case.int("alibi") as f32),
+        }
     }
 }
 

@@ -174,6 +174,7 @@ fn factors(op: Op) -> Vec<String> {
             THREADS,
             "data=normal|outliers|spread",
         ],
+        Op::Elementwise => return Vec::new(),
         Op::Copy => &[
             "type=f32|f16|q8_0|mxfp4",
             "k=32|96|1023|1025",

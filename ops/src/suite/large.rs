@@ -92,7 +92,7 @@ fn layer_keys(op: Op, model: &Model, n: usize, dtype: &str) -> Vec<String> {
         Op::SetRows => vec![format!("type=q8_0,d={},kv=8192", 256 * kv_heads)],
         Op::SoftMax => (n == 1).then(|| format!("kv={vocabulary}")).into_iter().collect(),
         Op::Copy => vec![format!("k={hidden},path=to,peer=1,mode=async")],
-        Op::SsmScan => Vec::new(),
+        Op::SsmScan | Op::Elementwise => Vec::new(),
     }
 }
 
@@ -126,7 +126,7 @@ fn offset_keys(op: Op, gibibytes: usize) -> Vec<String> {
         Op::SsmConv => vec![format!("d=4096,n={rows}")],
         Op::Copy => vec![format!("n={rows},k=4096,path=to")],
         // Their large tensors are those of `mul_mat_id`.
-        Op::MoeRoute | Op::MoeFfn => Vec::new(),
+        Op::MoeRoute | Op::MoeFfn | Op::Elementwise => Vec::new(),
     }
 }
 

@@ -52,7 +52,7 @@ impl Suite {
             // Small cases follow the skinny ones, and show what those left behind.
             listed.extend([skinny::keys, crossed::keys, range::keys, history::keys].iter().flat_map(|keys| keys(op)));
         }
-        if self >= Suite::Large {
+        if self >= Suite::Large && op != Op::Elementwise {
             listed.extend(large::keys(op));
         }
         let listed = listed.into_iter().map(parse);

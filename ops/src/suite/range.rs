@@ -59,6 +59,8 @@ pub(super) fn keys(op: Op) -> Vec<String> {
         Op::RmsNorm | Op::L2Norm => each(&["d=128,n=3,eps=1e-12", "d=2048,n=3,eps=1e-12"], &[-20, 9, 20]),
         Op::SoftMax => each(&["n=3,kv=257", "n=3,kv=2048,mask=causal"], &[-20, 4]),
         // These have no arithmetic to put out of range, or `spread` and `outliers` data already does.
-        Op::SsmConv | Op::MoeRoute | Op::Rope | Op::Glu | Op::GetRows | Op::SetRows | Op::Copy => Vec::new(),
+        Op::SsmConv | Op::MoeRoute | Op::Rope | Op::Glu | Op::GetRows | Op::SetRows | Op::Copy | Op::Elementwise => {
+            Vec::new()
+        }
     }
 }

@@ -92,6 +92,7 @@ pub(super) fn keys(op: Op) -> Vec<String> {
                 "d=2,n=257,kv=257,seqs=257",
             ],
         ),
+        Op::Elementwise => return Vec::new(),
         Op::Copy => (Vec::new(), &["n=65537,k=3", "n=65537,k=3,path=to,mode=async", "n=65537,k=3,path=from,peer=1"]),
     };
     by_type.into_iter().chain(listed.iter().map(|keys| (*keys).to_owned())).collect()

@@ -17,6 +17,8 @@ pub(crate) enum Pooling {
     RowNorm,
     /// They describe noise, which arises from this many independent roundings.
     Noise { sources: f64 },
+    /// The same on real data, where one row's noise may be repeated in every other. Only rows are pooled.
+    Rows { sources: f64 },
 }
 
 /// The right values of one output, round after round.
@@ -126,7 +128,9 @@ impl Expected {
             _ if !wrong.is_empty() => scores[0].ratio = worst_ratio.max(1.0 + f64::EPSILON),
             Pooling::None => {}
             Pooling::RowNorm => scores.extend(self.row_norms(got, allowances)),
-            Pooling::Noise { sources } => is_typical = self.pool_noise(got, allowances, sources, &mut scores),
+            Pooling::Noise { sources } | Pooling::Rows { sources } => {
+                is_typical = self.pool_noise(got, allowances, sources, &mut scores)
+            }
         }
         let (round, index) = self.locate(worst);
         // Errors in an output of zeros have nothing to be a share of, and are given as they are.
@@ -190,13 +194,15 @@ impl Expected {
                 signal += want * want * precision;
             }
         }
-        for (check, pools) in [(Check::Row, rows), (Check::Column, columns), (Check::Tile, tiles)] {
+        let is_across_rows = matches!(self.pooling, Pooling::Noise { .. });
+        let kinds = [(Check::Row, rows), (Check::Column, columns), (Check::Tile, tiles)];
+        for (check, pools) in kinds.into_iter().filter(|(check, _)| is_across_rows || *check == Check::Row) {
             scores.extend(pools.iter().filter(|pool| pool.count > 0).map(|pool| pool.score(check)).reduce(higher));
         }
         if whole.count == 0 {
             return true;
         }
-        scores.push(whole.score(Check::Whole));
+        scores.extend(is_across_rows.then(|| whole.score(Check::Whole)));
         // Outputs that share their roundings do not average them out: only independent sources do.
         let shared = (whole.count as f64 / sources).max(1.0);
         let allowed = excused + ELEMENT_SIGMAS * (signal * shared).sqrt();

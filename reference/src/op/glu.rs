@@ -14,7 +14,7 @@ use crate::{
     precision::{Bounded, exact, glu::gelu_error},
 };
 
-fn gated(kind: Kind, gate: Bounded, up: Bounded, dtype: DType) -> Bounded {
+pub(super) fn gated(kind: Kind, gate: Bounded, up: Bounded, dtype: DType) -> Bounded {
     let quick = |x: Bounded| x * (x * exact(ALPHA)).sigmoid();
     let limit = f64::from(LIMIT);
     let activated = match kind {

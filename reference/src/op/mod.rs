@@ -1,6 +1,7 @@
 //! Each op in f64.
 
 mod copy;
+mod elementwise;
 mod flash_attn;
 mod gdn;
 mod get_rows;
@@ -29,6 +30,11 @@ pub(crate) trait Oracle: Send + Sync {
 
     /// Judges values in that same order. Classes past `loosest` do not pass, even if the contract has them.
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement;
+
+    /// The largest sum that a kernel may keep in f16 on its way, if the op has such sums.
+    fn largest_intermediate(&self) -> f64 {
+        0.0
+    }
 }
 
 pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
@@ -49,6 +55,7 @@ pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
         Op::GetRows => Box::new(get_rows::oracle(problem)),
         Op::SetRows => Box::new(set_rows::oracle(problem)),
         Op::Copy => Box::new(copy::oracle(problem)),
+        Op::Elementwise => elementwise::oracle(problem),
     }
 }
 

@@ -26,5 +26,7 @@ pub(super) fn oracle(problem: &Problem) -> Product {
     let ids = &problem.inputs[2];
     let experts: Vec<usize> =
         (0..problem.rounds()).flat_map(|round| decode::flat(ids, round)).map(|id| id as usize).collect();
-    product(&problem.inputs[0], &problem.inputs[1], ids.layout.shape[0], &experts)
+    let mut product = product(&problem.inputs[0], &problem.inputs[1], ids.layout.shape[0], &experts);
+    product.fit_to(&problem.case);
+    product
 }

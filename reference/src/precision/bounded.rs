@@ -66,6 +66,11 @@ impl Bounded {
         self.monotonic(|x| x.max(0.0).sqrt(), 4.5)
     }
 
+    /// Vulkan allows 3 ulps, and an absolute error of 2^-21 near 1.
+    pub fn ln(self) -> Bounded {
+        self.monotonic(f64::ln, 3.0).widened(8.0 * U_F32)
+    }
+
     pub fn clamp(self, min: f64, max: f64) -> Bounded {
         self.monotonic(|x| x.clamp(min, max), 0.0)
     }

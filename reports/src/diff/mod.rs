@@ -2,7 +2,10 @@
 
 mod setting;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashMap, HashSet},
+};
 
 use serde::Serialize;
 pub use setting::{Difference, differences};
@@ -118,7 +121,7 @@ fn state(result: Option<&CaseResult>) -> String {
 struct Side<'a> {
     report: &'a Report,
     target: &'a Target,
-    listed: HashMap<&'a str, &'a CaseResult>,
+    listed: HashMap<Cow<'a, str>, &'a CaseResult>,
     /// Present if the report is compact, and is known to have run whatever the other did.
     census: Option<Census<'a>>,
 }
@@ -127,12 +130,12 @@ impl<'a> Side<'a> {
     fn new(report: &'a Report, target: &'a Target, is_same_plan: bool) -> Side<'a> {
         let own = report.results.iter().filter(|result| result.target == target.name && !result.is_pending());
         let census = (is_same_plan && !report.omitted.is_empty()).then(|| Census::of(report));
-        Side { report, target, listed: own.map(|result| (&result.case[..], result)).collect(), census }
+        Side { report, target, listed: own.map(|result| (result.name(), result)).collect(), census }
     }
 
     /// A result that is left out is a pass, unless no case of its op and type passed.
     fn get(&self, other: &CaseResult) -> Option<CaseResult> {
-        if let Some(result) = self.listed.get(&other.case[..]) {
+        if let Some(result) = self.listed.get(&other.name()) {
             return Some((*result).clone());
         }
         let tally =
@@ -199,7 +202,7 @@ impl Diff {
         let in_b = b.report.results.iter().filter(|result| own(&b, result));
         let listed = in_b.chain(a.report.results.iter().filter(|result| own(&a, result)));
         let mut groups = BTreeMap::<_, Vec<String>>::new();
-        for result in listed.filter(|result| seen.insert(&result.case)) {
+        for result in listed.filter(|result| seen.insert(result.name())) {
             let (before, Some(after)) = (a.get(result), b.get(result)) else { continue };
             self.compared +=
                 usize::from(before.as_ref().is_some_and(|one| one.verdict.is_tested() || after.verdict.is_tested()));
@@ -217,7 +220,7 @@ impl Diff {
             groups
                 .entry((crate::id::op_order(&result.op), turn, is_regression, from, to))
                 .or_default()
-                .push(result.case.clone());
+                .push(result.name().into_owned());
         }
         let (one, other) = (&a.target.name, &b.target.name);
         for (((_, op), turn, regression, from, to), cases) in groups {

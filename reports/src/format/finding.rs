@@ -68,6 +68,12 @@ pub struct Finding {
     /// The folder that holds the smallest case's tensors, if they were saved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dump: Option<String>,
+    /// In a trace, the file that holds the node's inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<String>,
+    /// From `conform triage`: what would keep a model away from it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workarounds: Vec<String>,
     /// Where the errors lie in one of its cases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub map: Option<ErrorMap>,
@@ -93,6 +99,8 @@ impl Finding {
             control: None,
             out_of_time: false,
             dump: None,
+            bundle: None,
+            workarounds: Vec::new(),
             map: None,
             upstream: None,
             baseline: None,

@@ -3,6 +3,7 @@
 mod finding;
 mod result;
 mod setting;
+mod trace;
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ pub use finding::{Boundary, Change, Control, Deviation, ErrorMap, Finding};
 pub use result::{CaseResult, Element, Measurement, Pattern, Verdict};
 use serde::{Deserialize, Serialize};
 pub use setting::{Library, Machine, Plan, Shard, Target};
+pub use trace::{Node, Trace, Unjudged};
 
 /// The number of the format that this version writes.
 pub const FORMAT: u32 = 1;
@@ -58,6 +60,12 @@ pub struct Report {
     /// Present if the results were held against a baseline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deviations: Option<Vec<Deviation>>,
+    /// Only from `conform trace`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
+    /// Only from `conform triage`: lines to paste into an issue.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnosis: Vec<String>,
     /// In a sweep, each place where the verdict or the precision class changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boundaries: Option<Vec<Boundary>>,

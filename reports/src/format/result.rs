@@ -1,9 +1,10 @@
 //! One case on one target.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 
+use super::Node;
 use crate::number;
 
 /// What became of one case on one target.
@@ -63,6 +64,9 @@ pub struct CaseResult {
     pub case: String,
     /// The op's name.
     pub op: String,
+    /// Present in a trace, where the id only describes the node.
+    #[serde(flatten)]
+    pub node: Option<Node>,
     /// What became of it.
     pub verdict: Verdict,
     /// Present exactly if the verdict is a finding.
@@ -104,6 +108,7 @@ impl CaseResult {
             target: target.to_owned(),
             case: case.to_owned(),
             op: case.split('/').next().unwrap_or_default().to_owned(),
+            node: None,
             verdict,
             cause: None,
             class: None,
@@ -115,6 +120,11 @@ impl CaseResult {
             worst: None,
             stderr: None,
         }
+    }
+
+    /// What tells it from the other results of its target: its id, and in a trace its node.
+    pub fn name(&self) -> Cow<'_, str> {
+        self.node.as_ref().map_or(Cow::Borrowed(&self.case), |node| format!("{} {}", node.name, self.op).into())
     }
 
     /// Whether the run ended before it got to this case.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use conform_ops::{Op, Value};
 use serde_json::json;
 
-use crate::{Report, Verdict, text::plain};
+use crate::{CaseResult, Report, Verdict, facts, text::plain};
 
 /// Texts that are stored once and referred to by number.
 #[derive(Default)]
@@ -26,13 +26,17 @@ fn rounded(value: f64) -> f64 {
 }
 
 pub(super) fn json(report: &Report) -> String {
-    let mut texts = Texts::default();
+    let detail = |result: &CaseResult| {
+        let node = result.node.iter().map(|node| {
+            facts::node(node) + &node.headroom.map(|room| format!(", headroom {room:.1}x")).unwrap_or_default()
+        });
+        node.chain(result.detail.clone()).collect::<Vec<_>>().join("; ")
+    };
+    let (details, mut texts) = (report.results.iter().map(detail).collect::<Vec<_>>(), Texts::default());
     let mut rows = Vec::with_capacity(report.results.len());
-    for result in &report.results {
+    for (result, detail) in report.results.iter().zip(&details) {
         let word = result.cause.as_deref().or(result.class.as_deref()).unwrap_or_default();
-        let [target, case, word, detail] =
-            [&result.target, &result.case, word, result.detail.as_deref().unwrap_or_default()]
-                .map(|text| texts.number(text));
+        let [target, case, word, detail] = [&result.target, &result.case, word, detail].map(|text| texts.number(text));
         let errors = result
             .measurement
             .as_ref()

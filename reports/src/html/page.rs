@@ -115,6 +115,10 @@ pub fn report(report: &Report) -> String {
             .iter()
             .try_for_each(|gap| writeln!(out, "<p class=\"notice\">Not a clean run: {}</p>", escaped(gap)))?;
         writeln!(out, "</header>\n{FILTERS}")?;
+        Some(facts::conclusion(report))
+            .filter(|lines| !lines.0.is_empty())
+            .iter()
+            .try_for_each(|lines| definitions(out, lines))?;
         if let Some(deviations) = report.deviations.as_ref().filter(|deviations| !deviations.is_empty()) {
             writeln!(out, "<section id=\"deviations\"><h2>Against the baseline</h2>")?;
             for deviation in deviations {

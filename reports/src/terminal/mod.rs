@@ -35,7 +35,7 @@ fn outcome_style(outcome: Outcome) -> Style {
 fn finding(out: &mut String, finding: &Finding, census: &Census) -> fmt::Result {
     let (result, title) = (&finding.smallest, plain(&facts::title(finding)));
     let (colour, verdict) = (style(result.verdict), result.verdict.to_string().to_uppercase());
-    let tested = count(census.tested(&result.target, &result.op), "case");
+    let tested = count(census.tested(&result.target, &result.op), if result.node.is_some() { "node" } else { "case" });
     writeln!(out, "{colour}{verdict}{colour:#} {BOLD}{title}{BOLD:#} ({} of {tested})", finding.cases.len())?;
     // What the baseline expects needs no second reading.
     let is_shown = |label: &str| finding.baseline.is_none() || matches!(label, "baseline" | "reproduce");
@@ -82,7 +82,19 @@ pub fn report(report: &Report) -> String {
             deviations.iter().try_for_each(|one| deviation(out, one))?;
         }
         let (colour, (head, rest)) = (outcome_style(report.outcome()), report.headline());
-        writeln!(out, "\n{colour}{head}{colour:#}{rest}")
+        if report.trace.is_some() {
+            writeln!(out)?;
+            facts::conclusion(report)
+                .0
+                .iter()
+                .try_for_each(|(label, text)| writeln!(out, "{label:<12} {}", plain(text)))?;
+        }
+        writeln!(out, "\n{colour}{head}{colour:#}{rest}")?;
+        if !report.diagnosis.is_empty() {
+            let lines: Vec<String> = report.diagnosis.iter().map(|line| plain(line).replace("```", "'''")).collect();
+            writeln!(out, "\n{BOLD}To paste into the issue:{BOLD:#}\n```text\n{}\n```", lines.join("\n"))?;
+        }
+        Ok(())
     })
 }
 

@@ -30,7 +30,7 @@ const TASK_VALUES: usize = 4096;
 
 /// Declines what [`run`] cannot compute.
 pub(super) fn check(case: &Case) -> Result<(), Refusal> {
-    crate::refuse_foreign_types(case)?;
+    crate::refuse_what_we_lack(case)?;
     if case.op() == Op::Copy { copy::check(case) } else { Ok(()) }
 }
 
@@ -55,6 +55,7 @@ pub(super) fn run(kernels: &dyn Kernels, problem: &Problem, inputs: &[Tensor], o
         Op::GetRows => get_rows::run(call, typed(out)),
         Op::SetRows => set_rows::run(call, out),
         Op::Copy => copy::run(call, out),
+        Op::Elementwise => unreachable!("it has been declined"),
     }
 }
 

@@ -5,6 +5,7 @@
 //! kernel computes, which would adapt to its bugs.
 
 pub(super) mod copy;
+mod elementwise;
 mod flash_attn;
 mod gdn;
 mod get_rows;
@@ -53,6 +54,7 @@ pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
         Op::GetRows => get_rows::build,
         Op::SetRows => set_rows::build,
         Op::Copy => copy::build,
+        Op::Elementwise => elementwise::build,
     };
     build(graph, problem)
 }

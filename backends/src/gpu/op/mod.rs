@@ -30,7 +30,7 @@ use super::{
 use crate::Refusal;
 
 pub(super) fn plan(problem: &Problem, arithmetic: Arithmetic) -> Result<Plan<'_>, Refusal> {
-    crate::refuse_foreign_types(&problem.case)?;
+    crate::refuse_what_we_lack(&problem.case)?;
     if let Some(reason) = declined(problem, arithmetic) {
         return Err(Refusal::Unsupported(reason.to_owned()));
     }
@@ -51,6 +51,7 @@ pub(super) fn plan(problem: &Problem, arithmetic: Arithmetic) -> Result<Plan<'_>
         Op::GetRows => get_rows::plan,
         Op::SetRows => set_rows::plan,
         Op::Copy => copy::plan,
+        Op::Elementwise => unreachable!("it has been declined"),
     };
     let mut plan = Plan::new(problem, arithmetic);
     add(&mut plan);

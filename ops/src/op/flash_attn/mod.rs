@@ -68,9 +68,9 @@ impl Params {
     /// Reads them from a `flash_attn` case.
     pub fn of(case: &Case) -> Params {
         Params {
-            scale: 1.0 / (case.size("d") as f32).sqrt(),
-            max_bias: case.int("alibi") as f32,
-            softcap: case.int("softcap") as f32,
+            scale: case.parameter_or("scale", 1.0 / (case.size("d") as f32).sqrt()),
+            max_bias: case.parameter_or("max_bias", case.int("alibi") as f32),
+            softcap: case.parameter_or("softcap", case.int("softcap") as f32),
             f32_precision: case.choice("prec") == "f32",
         }
     }

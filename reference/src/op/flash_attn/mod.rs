@@ -61,7 +61,10 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
         }
     }
     // An error in a logit is shared by all the channels of its query.
-    let pooling = Pooling::Noise { sources: queries.len() as f64 };
+    let pooling = match problem.case.is_recorded() {
+        true => Pooling::Rows { sources: kv_heads as f64 },
+        false => Pooling::Noise { sources: queries.len() as f64 },
+    };
     let expected = Expected { name: "out", shape, axes: ["channel", "head", "token", "sequence"], values, pooling };
     Attention {
         keys: problem.inputs[1].layout.dtype,
@@ -90,6 +93,13 @@ impl Attention {
 impl Oracle for Attention {
     fn values(&self) -> Vec<Vec<f64>> {
         vec![self.expected.values.clone()]
+    }
+
+    fn largest_intermediate(&self) -> f64 {
+        (0..self.moments.len())
+            .map(|index| self.site(index))
+            .map(|site| site.value.abs() * site.query.raw_sum)
+            .fold(0.0, f64::max)
     }
 
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {

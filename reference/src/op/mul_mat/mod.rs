@@ -6,7 +6,7 @@ mod ruling;
 use std::collections::BTreeMap;
 
 use conform_ops::{
-    DType, Input, Problem,
+    Case, DType, Input, Problem,
     mul_mat::{Params, weight_matrix},
 };
 use operands::{Panel, Tokens};
@@ -51,6 +51,7 @@ pub(super) fn oracle(problem: &Problem) -> Product {
     let (w, x, sizes) = (&problem.inputs[0], &problem.inputs[1], problem.outputs[0].layout.shape);
     let shape = Shape { sizes, axes: ["row", "token", "batch", "outer batch"], rounds: problem.rounds() };
     let mut product = Product::new(w, x, shape, |_, row| (row, weight_matrix(&w.layout, &x.layout, row / sizes[1])));
+    product.fit_to(&problem.case);
     product.f32_precision = Params::of(&problem.case).f32_precision;
     for input in &problem.inputs[2..] {
         product.addends.resize(product.moments.len(), (0.0, 0.0));
@@ -116,6 +117,13 @@ impl Product {
         Product { expected, weights, row_len, f32_precision: false, moments, addends: Vec::new(), rows, tokens }
     }
 
+    /// A model's tokens may be all alike, so their errors are evidence only once.
+    pub fn fit_to(&mut self, case: &Case) {
+        if case.is_recorded() {
+            self.expected.pooling = Pooling::Rows { sources: self.row_len.min(self.expected.shape[0]) as f64 };
+        }
+    }
+
     pub fn site(&self, index: usize) -> Site<'_> {
         let m = self.expected.shape[0];
         let (token, first_row) = &self.tokens[index / m];
@@ -144,5 +152,10 @@ impl Oracle for Product {
 
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
         ruling::judge(self, &got[0], loosest)
+    }
+
+    fn largest_intermediate(&self) -> f64 {
+        let sums = self.tokens.iter().map(|(token, _)| token.largest_block_sum).filter(|_| self.weights.is_quantized());
+        sums.fold(0.0, f64::max)
     }
 }

@@ -1,0 +1,167 @@
+"""Write the models that the tests trace: SmolLM2-135M in f16, and tiny random hybrid MoE and Mamba-2 models.
+
+Usage: models.py FOLDER
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from huggingface_hub import snapshot_download
+from numpy.typing import NDArray
+
+REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+Floats = NDArray[np.float32]
+Tensors = Iterator[tuple[str, Floats]]
+
+
+def write(path: Path, arch: str, keys: dict[str, Any], tokenizer: dict[str, Any], tensors: Tensors) -> None:
+    """Write a GGUF file whose matrices are f16, as llama.cpp's converter would."""
+    writer = gguf.GGUFWriter(path, arch)
+    adders: dict[type, Callable[[str, Any], None]] = {
+        int: writer.add_uint32,
+        float: writer.add_float32,
+        list: writer.add_array,
+    }
+    for key, value in keys.items():
+        adders[type(value)](f"{arch}.{key}", value)
+    vocabulary = tokenizer["model"]["vocab"]
+    special = {token["id"] for token in tokenizer["added_tokens"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
+    kinds = [gguf.TokenType.CONTROL if at in special else gguf.TokenType.NORMAL for at in range(len(vocabulary))]
+    writer.add_token_types(kinds)
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_bos_token_id(1)
+    writer.add_eos_token_id(2)
+    writer.add_add_bos_token(False)
+    for name, values in tensors:
+        is_small = any(part in name for part in ("gate_inp", "conv1d", "norm", "ssm_a", "ssm_d"))
+        writer.add_tensor(name, values.astype(np.float16 if values.ndim > 1 and not is_small else np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def converted(folder: Path, config: dict[str, Any]) -> Tensors:
+    """The tensors of a bf16 Llama checkpoint, under ggml's names."""
+    data = np.memmap(folder / "model.safetensors", dtype=np.uint8, mode="r")
+    start = 8 + int(data[:8].view(np.uint64)[0])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    head = config["hidden_size"] // config["num_attention_heads"]
+    for name, entry in json.loads(bytes(data[8:start])).items():
+        if name == "__metadata__":
+            continue
+        first, last = entry["data_offsets"]
+        bits = data[start + first : start + last].view(np.uint16).astype(np.uint32) << 16
+        values = bits.view(np.float32).reshape(entry["shape"])
+        if "q_proj" in name or "k_proj" in name:
+            # The checkpoint turns the two halves of a head against each other, and ggml neighbours.
+            values = values.reshape(-1, 2, head // 2, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
+        yield str(names.get_name(name, try_suffixes=(".weight",))), values
+
+
+def drawn(shapes: dict[str, tuple[int, ...]]) -> Tensors:
+    """Random tensors that keep activations near 1."""
+    random = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        values = random.standard_normal(shape)
+        if "norm" in name:
+            values = 1 + values / 8
+        elif name.endswith("ssm_a"):
+            values = -np.exp(values - 2)
+        else:
+            values /= np.sqrt(shape[-1])
+        yield name, values.astype(np.float32)
+
+
+def layer(index: int, shapes: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
+    """The shapes under their names in one layer."""
+    suffixes = {"ssm_a": "", "ssm_d": "", "ssm_dt.bias": "", "ssm_conv1d.bias": ""}
+    return {f"blk.{index}.{name}{suffixes.get(name, '.weight')}": shape for name, shape in shapes.items()}
+
+
+def hybrid(path: Path, tokenizer: dict[str, Any]) -> None:
+    """Qwen3.5's layout: three DeltaNet layers and one of attention, each with routed and shared experts."""
+    keys = {
+        "block_count": 4, "context_length": 4096, "embedding_length": 256,
+        "attention.head_count": 4, "attention.head_count_kv": 2, "attention.key_length": 64,
+        "attention.value_length": 64, "attention.layer_norm_rms_epsilon": 1e-6,
+        "rope.dimension_count": 32, "rope.dimension_sections": [6, 5, 5, 0], "rope.freq_base": 1e7,
+        "expert_count": 8, "expert_used_count": 2, "expert_feed_forward_length": 256,
+        "expert_shared_feed_forward_length": 256, "full_attention_interval": 4,
+        "ssm.conv_kernel": 4, "ssm.inner_size": 256, "ssm.state_size": 64, "ssm.time_step_rank": 4, "ssm.group_count": 2,
+    }  # fmt: skip
+    square = (256, 256)
+    common: dict[str, tuple[int, ...]] = {
+        "attn_norm": (256,), "post_attention_norm": (256,), "ffn_gate_inp": (8, 256), "ffn_gate_inp_shexp": (256,),
+        **{f"ffn_{part}_exps": (8, *square) for part in ("gate", "up", "down")},
+        **{f"ffn_{part}_shexp": square for part in ("gate", "up", "down")},
+    }  # fmt: skip
+    delta: dict[str, tuple[int, ...]] = {
+        "attn_qkv": (512, 256), "attn_gate": square, "ssm_conv1d": (512, 4), "ssm_dt.bias": (4,), "ssm_a": (4,),
+        "ssm_beta": (4, 256), "ssm_alpha": (4, 256), "ssm_norm": (64,), "ssm_out": square,
+    }  # fmt: skip
+    attention: dict[str, tuple[int, ...]] = {
+        "attn_q": (512, 256), "attn_k": (128, 256), "attn_v": (128, 256), "attn_output": square,
+        "attn_q_norm": (64,), "attn_k_norm": (64,),
+    }  # fmt: skip
+    shapes = ends(tokenizer)
+    for index in range(4):
+        shapes |= layer(index, common | (attention if index == 3 else delta))
+    write(path, "qwen35moe", keys, tokenizer, drawn(shapes))
+
+
+def mamba2(path: Path, tokenizer: dict[str, Any]) -> None:
+    """Two layers, with eight heads in two groups."""
+    keys = {
+        "block_count": 2, "context_length": 4096, "embedding_length": 256, "feed_forward_length": 0,
+        "attention.head_count": 8, "attention.layer_norm_rms_epsilon": 1e-5,
+        "ssm.conv_kernel": 4, "ssm.inner_size": 512, "ssm.state_size": 128, "ssm.time_step_rank": 8, "ssm.group_count": 2,
+    }  # fmt: skip
+    own: dict[str, tuple[int, ...]] = {
+        "attn_norm": (256,), "ssm_in": (1544, 256), "ssm_conv1d": (1024, 4), "ssm_conv1d.bias": (1024,),
+        "ssm_dt.bias": (8,), "ssm_a": (8, 1), "ssm_d": (8, 1), "ssm_norm": (2, 256), "ssm_out": (256, 512),
+    }  # fmt: skip
+    write(path, "mamba2", keys, tokenizer, drawn(ends(tokenizer) | layer(0, own) | layer(1, own)))
+
+
+def ends(tokenizer: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    """The embeddings, which also make the logits, and the last norm."""
+    return {"token_embd.weight": (len(tokenizer["model"]["vocab"]), 256), "output_norm.weight": (256,)}
+
+
+def main(folder: Path) -> None:
+    """Download the checkpoint, and write the three models. The random ones borrow its tokenizer."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as source:
+        files = ["config.json", "tokenizer.json", "model.safetensors"]
+        snapshot_download(REPOSITORY, allow_patterns=files, local_dir=source)
+        config, tokenizer = (json.loads(Path(source, name).read_text(encoding="utf-8")) for name in files[:2])
+        keys = {
+            "block_count": config["num_hidden_layers"],
+            "context_length": config["max_position_embeddings"],
+            "embedding_length": config["hidden_size"],
+            "feed_forward_length": config["intermediate_size"],
+            "attention.head_count": config["num_attention_heads"],
+            "attention.head_count_kv": config["num_key_value_heads"],
+            "attention.layer_norm_rms_epsilon": config["rms_norm_eps"],
+            "rope.freq_base": float(config["rope_theta"]),
+        }
+        write(folder / "smollm2-f16.gguf", "llama", keys, tokenizer, converted(Path(source), config))
+    hybrid(folder / "hybrid-f16.gguf", tokenizer)
+    mamba2(folder / "mamba2-f16.gguf", tokenizer)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))

@@ -1,0 +1,189 @@
+//! The program's own ggml, found by name, and its graphs as lists.
+
+use std::{
+    collections::HashMap,
+    ffi::{CStr, c_char, c_int, c_void},
+    ptr::null_mut,
+    sync::OnceLock,
+};
+
+use crate::wire;
+
+pub type Handle = *mut c_void;
+pub type Callback = Option<unsafe extern "C" fn(Tensor, bool, Handle) -> bool>;
+
+/// `ggml_tensor`, as far as no build option moves its fields.
+#[repr(C)]
+pub struct RawTensor {
+    dtype: c_int,
+    buffer: Handle,
+    shape: [usize; 4],
+    strides: [usize; 4],
+    op: c_int,
+    params: [i32; 16],
+    flags: i32,
+    sources: [Tensor; 10],
+    view_source: Tensor,
+    view_offset: usize,
+    data: Handle,
+}
+pub type Tensor = *mut RawTensor;
+
+/// The start of `ggml_cgraph`, which no header shows. It is trusted only if what it says of the nodes is true.
+#[repr(C)]
+struct RawGraph {
+    size: c_int,
+    node_count: c_int,
+    leaf_count: c_int,
+    nodes: *const Tensor,
+    gradients: [Handle; 2],
+    leaves: *const Tensor,
+}
+
+unsafe extern "C" {
+    fn dlopen(name: *const c_char, flags: c_int) -> Handle;
+    fn dlsym(library: Handle, name: *const c_char) -> Handle;
+    /// It fills in four pointers, the first to the library's path.
+    fn dladdr(address: Handle, info: *mut [*const c_char; 4]) -> c_int;
+}
+
+/// The definition that the program would have used without us.
+pub fn symbol(name: &CStr) -> Handle {
+    const NEXT: Handle = usize::MAX as Handle;
+    const IF_LOADED: c_int = 1 | 4;
+    // SAFETY: the names are C strings, and no library is newly loaded.
+    unsafe {
+        // Bindings such as Python's load ggml out of the global scope.
+        let private = [c"libggml.so.0", c"libggml.so", c"libggml-base.so.0", c"libggml-base.so"].into_iter();
+        let libraries =
+            [NEXT].into_iter().chain(private.map(|name| dlopen(name.as_ptr(), IF_LOADED)).filter(|one| !one.is_null()));
+        libraries.map(|library| dlsym(library, name.as_ptr())).find(|found| !found.is_null()).unwrap_or(null_mut())
+    }
+}
+
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        /// ggml's functions, less their prefix.
+        pub struct Api {
+            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        /// `None` if the program's ggml lacks one.
+        pub fn api() -> Option<&'static Api> {
+            static API: OnceLock<Option<Api>> = OnceLock::new();
+            let find = |name: &str| Some(symbol(CStr::from_bytes_with_nul(name.as_bytes()).ok()?)).filter(|found| !found.is_null());
+            let resolve = || Some(Api {
+                // SAFETY: the types are those of ggml's headers.
+                $($name: unsafe {
+                    std::mem::transmute::<Handle, unsafe extern "C" fn($($argument),*) $(-> $result)?>(find(concat!("ggml_", stringify!($name), "\0"))?)
+                },)*
+            });
+            API.get_or_init(resolve).as_ref()
+        }
+    };
+}
+
+functions! {
+    backend_sched_alloc_graph(Handle, Handle) -> bool;
+    backend_sched_synchronize(Handle);
+    backend_sched_set_eval_callback(Handle, Callback, Handle);
+    backend_sched_get_tensor_backend(Handle, Tensor) -> Handle;
+    backend_synchronize(Handle);
+    backend_name(Handle) -> *const c_char;
+    backend_buffer_name(Handle) -> *const c_char;
+    backend_buffer_get_usage(Handle) -> c_int;
+    backend_tensor_get(Tensor, *mut u8, usize, usize);
+    backend_tensor_set(Tensor, *const u8, usize, usize);
+    graph_n_nodes(Handle) -> c_int;
+    graph_nodes(Handle) -> *const Tensor;
+    get_name(Tensor) -> *const c_char;
+    op_desc(Tensor) -> *const c_char;
+    type_name(c_int) -> *const c_char;
+    nbytes(Tensor) -> usize;
+    tensor_overhead() -> usize;
+}
+
+/// # Safety
+/// `pointer` must be null or a C string.
+pub unsafe fn bytes(pointer: *const c_char) -> Vec<u8> {
+    // SAFETY: as the caller vouches.
+    if pointer.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(pointer) }.to_bytes().to_vec() }
+}
+
+/// A graph's tensors, the nodes first, with the place of each.
+#[derive(Default)]
+pub struct Table {
+    pub tensors: Vec<Tensor>,
+    pub places: HashMap<Tensor, usize>,
+}
+
+impl Table {
+    fn place(&mut self, tensor: Tensor) -> usize {
+        if tensor.is_null() {
+            usize::MAX
+        } else {
+            *self.places.entry(tensor).or_insert_with(|| (self.tensors.push(tensor), self.tensors.len() - 1).1)
+        }
+    }
+}
+
+/// Lists a graph, and gives it its memory if the program has left that to the scheduler.
+///
+/// # Safety
+/// The scheduler and the graph must be those that the program is about to compute.
+pub unsafe fn list(api: &Api, scheduler: Handle, graph: Handle, models: Vec<Vec<u8>>) -> (Table, wire::Graph) {
+    const WEIGHTS: c_int = 1;
+    /// `ggml_tensor_overhead` counts an object's header, and `extra` with its padding are the last 16 bytes.
+    const HEADER_AND_TAIL: usize = 32 + 16;
+    // SAFETY: the graph keeps its tensors alive, and each pointer is checked for null.
+    unsafe {
+        let text = |pointer| String::from_utf8_lossy(&bytes(pointer)).into_owned();
+        let (count, first) = ((api.graph_n_nodes)(graph), (api.graph_nodes)(graph));
+        let nodes = std::slice::from_raw_parts(first, count as usize);
+        if nodes.iter().any(|&node| (*node).data.is_null() && (api.nbytes)(node) > 0) {
+            (api.backend_sched_alloc_graph)(scheduler, graph);
+        }
+        let (mut table, raw) = (Table::default(), &*graph.cast::<RawGraph>());
+        let has_leaves = (raw.node_count, raw.nodes) == (count, first) && (0..=raw.size).contains(&raw.leaf_count);
+        let leaves = if has_leaves { std::slice::from_raw_parts(raw.leaves, raw.leaf_count as usize) } else { &[] };
+        nodes.iter().for_each(|&node| _ = table.place(node));
+        let nodes = table.tensors.len();
+        leaves.iter().for_each(|&leaf| _ = table.place(leaf));
+
+        let mut tensors = Vec::new();
+        while let Some(&tensor) = table.tensors.get(tensors.len()) {
+            let owner = Some((*tensor).view_source).filter(|source| !source.is_null()).unwrap_or(tensor);
+            let buffer = Some((*owner).buffer).filter(|buffer| !buffer.is_null() && !(*tensor).data.is_null());
+            let backend = (tensors.len() < nodes).then(|| (api.backend_sched_get_tensor_backend)(scheduler, tensor));
+            tensors.push(wire::Tensor {
+                name: text((api.get_name)(tensor)),
+                op: text((api.op_desc)(tensor)),
+                dtype: text((api.type_name)((*tensor).dtype)),
+                shape: (*tensor).shape,
+                strides: (*tensor).strides,
+                span: (api.nbytes)(tensor),
+                params: (*tensor).params,
+                flags: (*tensor).flags,
+                sources: (*tensor).sources.map(|source| table.place(source)),
+                owner: table.place(owner),
+                buffer: buffer.map(|buffer| text((api.backend_buffer_name)(buffer))).unwrap_or_default(),
+                is_weight: buffer.is_some_and(|buffer| (api.backend_buffer_get_usage)(buffer) == WEIGHTS),
+                has_extra: !owner.byte_add((api.tensor_overhead)() - HEADER_AND_TAIL).cast::<Handle>().read().is_null(),
+                backend: backend
+                    .filter(|one| !one.is_null())
+                    .map(|one| text((api.backend_name)(one)))
+                    .unwrap_or_default(),
+            });
+        }
+
+        let mut info = [std::ptr::null(); 4];
+        dladdr(
+            Some(symbol(c"ggml_backend_load_all")).filter(|found| !found.is_null()).unwrap_or(api.nbytes as Handle),
+            &mut info,
+        );
+        let version =
+            std::mem::transmute::<Handle, Option<unsafe extern "C" fn() -> *const c_char>>(symbol(c"ggml_version"));
+        let version = version.map(|version| text(version())).unwrap_or_default();
+        (table, wire::Graph { library: bytes(info[0]), version, models, tensors, nodes, has_leaves })
+    }
+}

@@ -1,0 +1,76 @@
+//! `conform triage`, through the binary. Its parsers and plans are tested beside their source.
+
+use crate::{
+    faults::faulty,
+    support::{Folder, Run, conform, installed},
+};
+
+#[test]
+fn a_fault_above_a_micro_batch_is_diagnosed_with_its_workaround() {
+    let arguments = "triage --model smollm2-135m:type=q8_0 --budget 25 --json - -- -ub 9000 -b 9000 -fa on -c 512";
+    let Some(command) = faulty("long-prompt", arguments) else { return };
+    let run = Run::plain(command).exits(1);
+    let diagnosis = run.stderr.split_once("To paste into the issue").unwrap().1;
+    for expected in
+        ["FAIL mul_mat on ggml:CPU", "workaround: -ub 8324", "Ruled out on ggml:CPU: ", "did not fit the budget"]
+    {
+        assert!(diagnosis.contains(expected) && run.stdout.contains(expected), "{diagnosis}");
+    }
+}
+
+#[test]
+fn a_log_gives_the_same_plan_however_it_was_saved() {
+    let (folder, log) =
+        (Folder::new(), "$(touch ran) `touch ran`\nllama-server -m Qwen3.6-27B-IQ4_XS.gguf \\\n -ub 64 -ctv turbo3\n");
+    let utf16 = format!("\u{FEFF}{}", log.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let [plain, windows] = [log.as_bytes().to_vec(), utf16].map(|bytes| {
+        std::fs::write(folder.path("log"), bytes).unwrap();
+        Run::of(folder.within(conform("triage --from log --plan"))).exits(0)
+    });
+    assert!(
+        plain.json == windows.json
+            && plain.json["cases"].to_string().contains("type_v=turbo3")
+            && !folder.path("ran").exists()
+    );
+    assert!(plain.stdout.contains("does not know the type turbo3"), "{}", plain.stdout);
+    assert!(
+        folder
+            .run("triage --model qwen3.6-27b --backend cpu -- -ctv turbo3")
+            .exits(2)
+            .stderr
+            .contains("unknown type `turbo3`")
+    );
+    folder.write("log", "It is broken, please help.");
+    assert!(folder.run("triage --from log --plan").exits(2).stderr.contains("names no model"));
+}
+
+#[test]
+fn a_model_is_read_from_its_header_and_its_parts() {
+    let (folder, Some(models), Some(build)) = (Folder::new(), installed("models"), installed("b9222")) else { return };
+    let whole = std::fs::read(models.join("hybrid-q4_k_m.gguf")).unwrap();
+    std::fs::write(folder.path("m.gguf"), &whole).unwrap();
+    let mut split = folder.within(std::process::Command::new(build.join("bin/llama-gguf-split")));
+    split.args(["--split-max-tensors", "30", "m.gguf", "part"]);
+    Run::plain(split).exits(0);
+    let plan = |file: &str| Run::of(folder.within(conform(&format!("triage --plan --model {file}"))));
+    let cases = plan("m.gguf").exits(0).json["cases"].clone();
+    assert_eq!(plan("part-00002-of-00003.gguf").exits(0).json["cases"], cases);
+    assert!(
+        ["gdn/d=64,heads=4,kv_heads=2", "mul_mat_id/type=q4_K", "experts=8,used=2"]
+            .iter()
+            .all(|part| cases.to_string().contains(part))
+    );
+
+    std::fs::remove_file(folder.path("part-00003-of-00003.gguf")).unwrap();
+    assert!(plan("part-00001-of-00003.gguf").exits(2).stderr.contains("part-00003-of-00003.gguf"));
+    let oversized = [&whole[..8], &[0xFF; 8], &whole[16..64]].concat();
+    for (bytes, expected) in [
+        (&whole[..5000], "truncated"),
+        (&whole[..whole.len() - 1000], "truncated"),
+        (&oversized, "limits are"),
+        (b"<html>", "not a GGUF file"),
+    ] {
+        std::fs::write(folder.path("m.gguf"), bytes).unwrap();
+        assert!(plan("m.gguf").exits(2).stderr.contains(expected));
+    }
+}
