@@ -15,7 +15,7 @@ mod target;
 mod vulkan;
 mod witness;
 
-use conform_ops::{Case, DType, Op, Problem};
+use conform_ops::{Case, DType, Op, Problem, rope};
 pub use cpu::Planted;
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
 pub use ggml::Codec;
@@ -77,8 +77,19 @@ pub enum Refusal {
 
 /// Declines what none of our own backends has a kernel for.
 fn refuse_what_we_lack(case: &Case) -> Result<(), Refusal> {
+    const OF_GGML: &str = "only llama.cpp builds run this form of the op";
+    let has = |keys: &[&str]| case.options().any(|key| keys.contains(&key.name()));
     let reason = match case.op() {
         Op::Elementwise => "only llama.cpp builds run this op",
+        Op::SetRows
+            if !DType::CACHE.contains(&case.types()[0])
+                || has(&["outer", "broadcast", "broadcast_outer", "type_x", "view_ids"]) =>
+        {
+            OF_GGML
+        }
+        Op::SoftMax if has(&["mask_per"]) => OF_GGML,
+        Op::Glu if case.types() == [DType::BF16] => OF_GGML,
+        Op::Rope if rope::Params::of(case).mode == rope::Mode::Vision => OF_GGML,
         _ if case.types().into_iter().any(DType::is_foreign) => "our kernels have no decoder for a library's own types",
         _ => return Ok(()),
     };

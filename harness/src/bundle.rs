@@ -162,7 +162,8 @@ impl Bundle {
 
     /// Whether a word on the command line is a file and no id.
     pub fn is_meant(word: &str) -> bool {
-        word.ends_with(".bundle") || (word.parse::<Case>().is_err() && Bundle::path(word).is_file())
+        word.ends_with(".bundle")
+            || (!word.contains('=') && word.parse::<Case>().is_err() && Bundle::path(word).is_file())
     }
 
     /// The word as a report may hold it.

@@ -11,6 +11,7 @@ mod counterpart;
 mod exit;
 mod explain;
 mod gguf;
+mod import;
 mod machine;
 mod output;
 mod plan;

@@ -94,6 +94,11 @@ impl Case {
         self.parameters().find(|(own, _)| *own == name).map_or(derived, |(_, value)| value)
     }
 
+    /// Whether ggml is to compute it in the memory of its input.
+    pub fn is_in_place(&self) -> bool {
+        self.get(Key::IN_PLACE.name()).is_some() && self.is_on(Key::IN_PLACE.name())
+    }
+
     /// The thread count that the case asks of a CPU target, if any.
     pub fn threads(&self) -> Option<usize> {
         match self.get(Key::THREADS.name()) {
@@ -144,6 +149,15 @@ impl Case {
     /// For a key whose 0 stands for something that depends on the other keys.
     pub(crate) fn size_or(&self, key: &str, otherwise: usize) -> usize {
         if self.int(key) == 0 { otherwise } else { self.size(key) }
+    }
+
+    pub(crate) fn number(&self, key: &str) -> f32 {
+        self.choice(key).parse().expect("a key has checked it")
+    }
+
+    /// For a key whose 0 stands for something that depends on the other keys.
+    pub(crate) fn number_or(&self, key: &str, otherwise: f32) -> f32 {
+        if self.number(key) == 0.0 { otherwise } else { self.number(key) }
     }
 
     pub(crate) fn is_on(&self, key: &str) -> bool {

@@ -4,7 +4,7 @@ use std::{fmt, ops::RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CaseError, DType, UnknownName};
+use crate::{CaseError, DType, UnknownName, view::View};
 
 /// No dimension may exceed this: kernels index rows with 32-bit integers.
 const MAX_SIZE: i64 = i32::MAX as i64;
@@ -43,6 +43,10 @@ enum Kind {
         allowed: Option<&'static [DType]>,
     },
     Choice(&'static [&'static str]),
+    /// One of these names, or a view that is spelt out.
+    View(&'static [&'static str]),
+    /// Not negative. It is kept as text, in one spelling.
+    Number(&'static str),
 }
 
 /// One parameter of an op.
@@ -59,6 +63,8 @@ impl Key {
     pub(crate) const THREADS: Key = Key::int("threads", 0, 0, 512, "threads of a CPU target; 0 is one a core");
 
     pub(crate) const N: Key = Key::size("n", 1, "tokens").printed();
+    pub(crate) const IN_PLACE: Key =
+        Key::choice("inplace", &["no", "yes"], "ggml overwrites a copy of x with the result");
     pub(crate) const SEQS: Key = Key::size("seqs", 1, "sequences");
 
     /// The first profile is the default.
@@ -97,6 +103,15 @@ impl Key {
         Key { name, help, kind: Kind::Choice(choices), always_printed: false }
     }
 
+    /// The first view is the default.
+    pub(crate) const fn view(name: &'static str, views: &'static [&'static str], help: &'static str) -> Key {
+        Key { name, help, kind: Kind::View(views), always_printed: false }
+    }
+
+    pub(crate) const fn number(name: &'static str, default: &'static str, help: &'static str) -> Key {
+        Key { name, help, kind: Kind::Number(default), always_printed: false }
+    }
+
     /// Spell the key out in every id. A key added to a released op must not be, or it would rename its cases.
     pub(crate) const fn printed(self) -> Key {
         Key { always_printed: true, ..self }
@@ -117,7 +132,8 @@ impl Key {
         match self.kind {
             Kind::Int { default, .. } => Value::Int(default),
             Kind::Type { default, .. } => Value::Type(default),
-            Kind::Choice(choices) => Value::Choice(choices[0].to_owned()),
+            Kind::Choice(choices) | Kind::View(choices) => Value::Choice(choices[0].to_owned()),
+            Kind::Number(default) => Value::Choice(default.to_owned()),
         }
     }
 
@@ -136,6 +152,8 @@ impl Key {
             }
             Kind::Type { .. } => "any type".to_owned(),
             Kind::Choice(choices) => choices.join(", "),
+            Kind::View(views) => format!("{}, or spelt out", views.join(", ")),
+            Kind::Number(_) => "a number".to_owned(),
         }
     }
 
@@ -160,10 +178,21 @@ impl Key {
                 dtype if dtype.is_foreign() => Err(refuse("a type that we can decode".to_owned())),
                 _ => Err(refuse(format!("one of {}", self.accepts()))),
             },
-            Kind::Choice(choices) => match choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)) {
-                Some(choice) => Ok(Value::Choice((*choice).to_owned())),
-                None => Err(UnknownName::new(format!("`{}` value", self.name), text, choices).into()),
+            Kind::Number(_) => match text.parse::<f32>() {
+                Ok(number) if number == 0.0 || (0.1 + f32::EPSILON..1e6).contains(&number) => {
+                    Ok(Value::Choice(number.abs().to_string()))
+                }
+                Ok(number) if (1e-15..1.0).contains(&number) => Ok(Value::Choice(format!("{number:e}"))),
+                _ => Err(refuse("0, or a number from 1e-15 to 1e6".to_owned())),
             },
+            Kind::Choice(choices) | Kind::View(choices) => {
+                let named =
+                    choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)).map(|choice| (*choice).to_owned());
+                let spelt =
+                    || View::parse(text).filter(|_| matches!(self.kind, Kind::View(_))).map(|view| view.to_string());
+                let unknown = || UnknownName::new(format!("`{}` value", self.name), text, choices).into();
+                named.or_else(spelt).map(Value::Choice).ok_or_else(unknown)
+            }
         }
     }
 }

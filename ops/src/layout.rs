@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::DType;
+use crate::{DType, view::View};
 
 /// The names of the views that [`Layout::view`] builds.
 pub(crate) const VIEWS: &[&str] = &["none", "pad0", "pad1", "pad2", "swap12", "swap23", "window"];
@@ -50,20 +50,11 @@ impl Layout {
         // Whole blocks, and whole 16-byte vectors of floats.
         let padded = len + dtype.block_len().max(16);
         let within = |parent| Layout { shape, ..Layout::contiguous(dtype, parent) };
-        let swapped = |a, b| {
-            let mut parent = shape;
-            parent.swap(a, b);
-            let mut layout = within(parent);
-            layout.strides.swap(a, b);
-            layout
-        };
         match name {
             "none" => within(shape),
             "pad0" => within([padded, rows, matrices, outer]),
             "pad1" => within([len, 2 * rows, matrices, outer]),
             "pad2" => within([len, rows, matrices + 1, outer]),
-            "swap12" => swapped(1, 2),
-            "swap23" => swapped(2, 3),
             "cache" => {
                 let mut layout = within([len, matrices, rows + CACHE_SLACK, outer]);
                 layout.strides.swap(1, 2);
@@ -74,7 +65,7 @@ impl Layout {
                 let skipped = (OFFSET_ALIGNMENT >> row.trailing_zeros().min(8)).max(1);
                 Layout { offset: skipped * row, ..within([padded, rows + skipped, matrices + 1, outer]) }
             }
-            _ => panic!("{name} is not a view"),
+            _ => View::parse(name).expect("a key has checked it").layout(dtype, shape),
         }
     }
 
@@ -88,7 +79,10 @@ impl Layout {
             "pad2" => len * rows * (matrices + 1.0),
             "cache" => len * (rows + CACHE_SLACK as f64) * matrices,
             "window" => padded * (rows + OFFSET_ALIGNMENT as f64) * (matrices + 1.0),
-            _ => len * rows * matrices,
+            _ => View::parse(name).unwrap_or_default().extent(dtype, shape)[..3]
+                .iter()
+                .map(|&size| size as f64)
+                .product(),
         };
         elements * outer * dtype.block_bytes() as f64 / dtype.block_len() as f64
     }
@@ -133,7 +127,7 @@ mod tests {
     #[test]
     fn rows_of_every_view_are_disjoint_and_inside_the_parent() {
         for dtype in DType::WEIGHTS {
-            for name in VIEWS.iter().chain(&["cache"]) {
+            for name in VIEWS.iter().chain(&["cache", "swap13_gap2x3x1_skip0x0"]) {
                 let shape = [3 * dtype.block_len(), 5, 3, 2];
                 let layout = Layout::view(dtype, shape, name);
                 let mut rows: Vec<_> = (0..layout.rows()).map(|row| layout.row(row)).collect();

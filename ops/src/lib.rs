@@ -13,6 +13,7 @@ mod layout;
 mod op;
 mod problem;
 mod suite;
+mod view;
 
 pub use case::Case;
 pub use dtype::{DType, Foreign};

@@ -190,6 +190,21 @@ impl Graph {
         if self.parents.contains(&tensor) { Ok(self.schedule(self.unary(Unary::Cont, tensor)?)) } else { Ok(tensor) }
     }
 
+    /// Builds a node on the first input. `build` gets that, and the suffix of the constructor to call. An op that works in
+    /// place gets the same view of a copy, since inputs must not change.
+    pub fn on_first(
+        &self,
+        problem: &Problem,
+        build: impl Fn(Tensor, &str) -> Result<Tensor, Refusal>,
+    ) -> Result<Tensor, Refusal> {
+        if !problem.case.is_in_place() {
+            return build(self.inputs[0], "");
+        }
+        let Layout { shape, strides: [_, strides @ ..], offset, .. } = problem.inputs[0].layout;
+        let copy = self.view(self.unary(Unary::Cont, self.parents[0])?, shape, strides, offset)?;
+        self.unary(Unary::Cont, build(copy, "_inplace")?)
+    }
+
     /// Asks for an f32 accumulator, through the op's own setter or the general one that is replacing it.
     pub fn require_f32(&self, node: Tensor, setter: &str) -> Result<(), Refusal> {
         const PREC_F32: i32 = 10;

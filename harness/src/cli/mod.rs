@@ -128,6 +128,9 @@ pub(crate) struct Filters {
     /// smoke, standard or large [default: standard, unless cases are named]
     #[arg(long)]
     pub suite: Option<Suite>,
+    /// Take the cases from the output of llama.cpp's test-backend-ops, or with - from standard input
+    #[arg(long, value_name = "FILE")]
+    pub import: Option<PathBuf>,
     /// Only part I of N, counted from 1
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<Shard>,
@@ -184,7 +187,7 @@ pub(crate) struct RunArguments {
     #[arg(long, value_name = "REPORT", num_args = 0..=1)]
     pub resume: Option<Option<PathBuf>>,
     /// Run what went wrong in this report
-    #[arg(long, value_name = "REPORT", conflicts_with_all = ["cases", "suite", "resume"])]
+    #[arg(long, value_name = "REPORT", conflicts_with_all = ["cases", "suite", "resume", "import"])]
     pub rerun: Option<PathBuf>,
     /// Run each case this many times, to expose races [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]

@@ -5,7 +5,7 @@ use conform_ops::Op;
 use crate::{
     cli::ListArguments,
     exit::{Error, Exit},
-    output,
+    import, output,
     plan::Plan,
 };
 
@@ -14,7 +14,8 @@ pub(crate) fn list(arguments: &ListArguments) -> Result<Exit, Error> {
     let text: String = if arguments.keys {
         Op::all().filter(|_| ops.is_empty()).chain(ops.iter().copied()).map(describe_keys).collect()
     } else {
-        Plan::new(&[], &[], &arguments.filters, &[])?.cases.iter().map(|case| format!("{case}\n")).collect()
+        let imported = arguments.filters.import.as_deref().map(import::read).transpose()?.unwrap_or_default();
+        Plan::new(&imported.ids, &[], &arguments.filters, &[])?.cases.iter().map(|case| format!("{case}\n")).collect()
     };
     if text.is_empty() {
         output::warning("no case matches these filters");

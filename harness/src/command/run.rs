@@ -5,6 +5,7 @@ use crate::{
     bundle::Bundle,
     cli::RunArguments,
     exit::{Error, Exit},
+    import,
     plan::Plan,
 };
 
@@ -30,6 +31,8 @@ pub(crate) fn run(mut arguments: RunArguments) -> Result<Exit, Error> {
         std::fs::create_dir_all(folder).map_err(refuse)?;
     }
     resume::choose_wrong_cases(&mut arguments)?;
+    let imported = arguments.filters.import.as_deref().map(import::read).transpose()?.unwrap_or_default();
+    arguments.cases.extend(imported.ids);
     let earlier = resume::Earlier::adopt(&mut arguments)?;
     let files = arguments.cases.iter().filter(|word| Bundle::is_meant(word));
     let bundles = files.map(|word| Bundle::open(word).map_err(Error::Usage)).collect::<Result<Vec<_>, _>>()?;
@@ -42,6 +45,7 @@ pub(crate) fn run(mut arguments: RunArguments) -> Result<Exit, Error> {
     }
     let (mut report, cases) = (session.report(plan.suite), &plan.cases);
     report.plan = Some(describe(&arguments, &plan));
+    report.warnings.extend(imported.remarks);
     // `merge` still needs the report of such a shard.
     report.untested = cases.is_empty().then(|| "nothing was tested: this shard has no case".to_owned());
     let partial = earlier.map(|earlier| earlier.carry_over(&mut report)).transpose()?.flatten();

@@ -20,8 +20,8 @@ const KEYS: &[Key] = &[
     Key::N,
     Key::size("k", 256, "length of a row").printed(),
     Key::size("batch", 1, "tables, each with its own ids"),
-    Key::choice("view", VIEWS, "how the table lies in memory"),
-    Key::choice("view_ids", &["none", "pad0"], "how the ids lie in memory"),
+    Key::view("view", VIEWS, "how the table lies in memory"),
+    Key::view("view_ids", &["none", "pad0"], "how the ids lie in memory"),
     Key::THREADS,
     Key::data(&["normal", "exact"]),
 ];
@@ -32,7 +32,9 @@ fn check(case: &Case) -> Result<(), String> {
 
 fn cost(case: &Case) -> Cost {
     let [m, n, k, batch] = case.sizes(["m", "n", "k", "batch"]);
-    Cost::elementwise([k, n, batch, 1], "pad0").with_input(case.dtype("type"), [k, m, batch, 1], case.choice("view"))
+    Cost::elementwise([k, n, batch, 1], "pad0")
+        .with_input(DType::I32, [n, batch, 1, 1], case.choice("view_ids"))
+        .with_input(case.dtype("type"), [k, m, batch, 1], case.choice("view"))
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {

@@ -15,13 +15,13 @@ pub(super) const SPEC: Spec = Spec { name: "glu", keys: KEYS, check, cost, gener
 const KINDS: &[&str] = &["swiglu", "reglu", "swiglu_oai", "geglu", "geglu_erf", "geglu_quick"];
 
 const KEYS: &[Key] = &[
-    Key::dtype("type", DType::F32, &[DType::F32, DType::F16], "type of the tensors").printed(),
+    Key::dtype("type", DType::F32, &[DType::F32, DType::F16, DType::BF16], "type of the tensors").printed(),
     Key::choice("kind", KINDS, "the activation").printed(),
     Key::size("d", 512, "length of a row").printed(),
     Key::N,
     Key::SEQS,
     Key::choice("split", &["yes", "no", "swapped"], "two tensors, or the halves of one"),
-    Key::choice("view", &["none", "pad0"], "how the inputs lie in memory"),
+    Key::view("view", &["none", "pad0"], "how the inputs lie in memory"),
     Key::THREADS,
     Key::data(&["normal", "spread"]),
 ];

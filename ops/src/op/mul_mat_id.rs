@@ -23,8 +23,8 @@ const KEYS: &[Key] = &[
     Key::choice("x", &["shared", "each"], "a token's experts share its activations, or each has its own"),
     routing::ROUTING,
     routing::PLACE,
-    Key::choice("view_x", &["none", "pad0", "pad1"], "how the activations lie in memory"),
-    Key::choice("view_ids", &["pad0", "none"], "how the ids lie in memory; llama.cpp's have gaps"),
+    Key::view("view_x", &["none", "pad0", "pad1"], "how the activations lie in memory"),
+    Key::view("view_ids", &["pad0", "none"], "how the ids lie in memory; llama.cpp's have gaps"),
     Key::THREADS,
     Key::magnitude("mag", "activations are multiplied by 2^mag"),
     Key::magnitude("mag_w", "weights are multiplied by 2^mag_w"),
@@ -64,6 +64,7 @@ fn cost(case: &Case) -> Cost {
         work: outputs * w[0] as f64,
     }
     .with_input(case.dtype("type"), w, "none")
+    .with_input(DType::I32, [out[1], out[2], rounds, 1], case.choice("view_ids"))
     .with_input(DType::F32, [x[0], x[1], x[2], rounds], case.choice("view_x"))
 }
 

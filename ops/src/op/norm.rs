@@ -9,14 +9,14 @@ use crate::{
 
 pub(super) const D: Key = Key::size("d", 128, "length of a row").printed();
 pub(super) const HEADS: Key = Key::size("heads", 1, "rows for each token");
-pub(super) const EPS: Key = Key::choice("eps", &["1e-6", "1e-5", "1e-12", "1e-1"], "epsilon");
-pub(super) const VIEW: Key = Key::choice("view", VIEWS, "how x lies in memory");
+pub(super) const EPS: Key = Key::number("eps", "1e-6", "epsilon");
+pub(super) const VIEW: Key = Key::view("view", VIEWS, "how x lies in memory");
 pub(super) const MAG: Key = Key::magnitude("mag", "x is multiplied by 2^mag");
 pub(super) const DATA: Key = Key::data(&["normal", "outliers", "spread"]);
 
 /// The epsilon of a norm's case.
 pub fn epsilon(case: &Case) -> f32 {
-    case.parameter_or("eps", case.choice("eps").parse().expect("every choice is a number"))
+    case.parameter_or("eps", case.number("eps"))
 }
 
 pub(super) fn shape(case: &Case) -> [usize; 4] {

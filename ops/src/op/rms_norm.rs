@@ -19,6 +19,7 @@ const KEYS: &[Key] = &[
     norm::EPS,
     Key::choice("fuse", &["none", "mul", "mul_add"], "the ops that follow it in one graph"),
     norm::VIEW,
+    Key::IN_PLACE,
     Key::THREADS,
     norm::MAG,
     norm::DATA,

@@ -25,14 +25,20 @@ const KEYS: &[Key] = &[
     Key::SEQS,
     Key::choice(
         "mode",
-        MODES,
-        "normal pairs neighbours, the others halves; mrope has sections, imrope interleaves them",
+        &["normal", "neox", "mrope", "imrope", "vision"],
+        "normal pairs neighbours, the others halves; mrope has sections, imrope interleaves them, vision restarts in each",
     ),
     Key::int("pos", 1, 0, 1 << 24, "position of the first token"),
     Key::int("base", 10_000, 2, 1_000_000_000, "base of the frequencies"),
     Key::int("yarn", 1, 1, 128, "YaRN stretches a context of 32768 by this; 1 is no YaRN"),
+    Key::number("freq_scale", "0", "ggml's parameter; 0, here and in the next two, is what yarn implies"),
+    Key::number("ext_factor", "0", "ggml's parameter"),
+    Key::number("attn_factor", "0", "ggml's parameter"),
+    Key::int("context", 32768, 0, 1 << 24, "YaRN's original context"),
+    Key::int("section", 0, 0, 4096, "pairs in each section; 0 divides them evenly"),
+    Key::IN_PLACE,
     Key::choice("factors", &["no", "yes"], "a divisor for each frequency"),
-    Key::choice("view", VIEWS, "how x lies in memory"),
+    Key::view("view", VIEWS, "how x lies in memory"),
     Key::THREADS,
     Key::data(&["normal"]),
 ];
@@ -48,6 +54,8 @@ pub enum Mode {
     Sections,
     /// Pairs take the first three sections' positions in turn.
     Interleaved,
+    /// The first two sections take turns, and the frequencies start again in each.
+    Vision,
 }
 
 /// The parameters of a `rope` case, under ggml's names.
@@ -75,7 +83,8 @@ impl Params {
             "normal" => Mode::Normal,
             "neox" => Mode::Neox,
             "mrope" => Mode::Sections,
-            _ => Mode::Interleaved,
+            "imrope" => Mode::Interleaved,
+            _ => Mode::Vision,
         };
         let (pairs, yarn) = (dims / 2, case.int("yarn") > 1);
         Params {
@@ -83,14 +92,20 @@ impl Params {
             mode,
             // Qwen3.5 has 11, 11, 10 and 0.
             sections: std::array::from_fn(|at| {
-                let usual = [pairs.div_ceil(3), (pairs + 1) / 3, pairs / 3, 0][at];
+                let even = if mode == Mode::Vision {
+                    [pairs.div_ceil(2), pairs / 2, 0, 0]
+                } else {
+                    [pairs.div_ceil(3), (pairs + 1) / 3, pairs / 3, 0]
+                };
+                let usual = if at < 2 || even[at] > 0 { case.size_or("section", even[at]) } else { 0 };
                 case.parameter_or(&format!("section{at}"), usual as f32) as usize
             }),
-            original_context: case.parameter_or("original_context", 32768.0) as usize,
+            original_context: case.parameter_or("original_context", case.int("context") as f32) as usize,
             freq_base: case.parameter_or("freq_base", case.int("base") as f32),
-            freq_scale: case.parameter_or("freq_scale", 1.0 / case.int("yarn") as f32),
-            ext_factor: case.parameter_or("ext_factor", if yarn { 1.0 } else { 0.0 }),
-            attn_factor: case.parameter_or("attn_factor", if yarn { 1.125 } else { 1.0 }),
+            freq_scale: case.parameter_or("freq_scale", case.number_or("freq_scale", 1.0 / case.int("yarn") as f32)),
+            ext_factor: case.parameter_or("ext_factor", case.number_or("ext_factor", if yarn { 1.0 } else { 0.0 })),
+            attn_factor: case
+                .parameter_or("attn_factor", case.number_or("attn_factor", if yarn { 1.125 } else { 1.0 })),
             beta_fast: case.parameter_or("beta_fast", 32.0),
             beta_slow: case.parameter_or("beta_slow", 1.0),
         }
@@ -98,7 +113,7 @@ impl Params {
 
     /// Whether each token has four positions.
     pub fn has_sections(&self) -> bool {
-        matches!(self.mode, Mode::Sections | Mode::Interleaved)
+        matches!(self.mode, Mode::Sections | Mode::Interleaved | Mode::Vision)
     }
 }
 
@@ -106,6 +121,10 @@ fn check(case: &Case) -> Result<(), String> {
     match (Params::of(case).dims, case.size("d")) {
         (dims, d) if dims % 2 + d % 2 > 0 || dims > d => {
             Err(format!("d and dims must be even, and dims at most d; they are {d} and {dims}"))
+        }
+        (dims, d) if dims < d && case.choice("mode") == "vision" => Err("mode=vision turns the whole head".to_owned()),
+        _ if case.int("section") > Params::of(case).dims as i64 / 3 => {
+            Err("section must be at most a third of dims".to_owned())
         }
         _ => Ok(()),
     }

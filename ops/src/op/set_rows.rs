@@ -13,13 +13,18 @@ use crate::{
 pub(super) const SPEC: Spec = Spec { name: "set_rows", keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
 
 const KEYS: &[Key] = &[
-    Key::dtype("type", DType::F16, &DType::CACHE, "type of the cache").printed(),
+    Key::dtype("type", DType::F16, &DType::WEIGHTS, "type of the cache").printed(),
     Key::size("d", 256, "length of a row").printed(),
     Key::N,
     Key::size("kv", 64, "rows in the cache").printed(),
     Key::SEQS,
+    Key::size("outer", 1, "size of a fourth dimension"),
+    Key::size("broadcast", 1, "sequences that share each one's ids"),
+    Key::size("broadcast_outer", 1, "the same in the fourth dimension"),
+    Key::dtype("type_x", DType::F32, &[DType::F32, DType::F16], "type of x"),
+    Key::view("view_ids", &["none"], "how the ids lie in memory"),
     Key::choice("ids", &["i64", "i32"], "type of the row numbers"),
-    Key::choice("view", &["none", "pad0", "pad1"], "how x lies in memory"),
+    Key::view("view", &["none", "pad0", "pad1"], "how x lies in memory"),
     Key::THREADS,
     Key::data(&["normal", "outliers", "spread"]),
 ];
@@ -31,33 +36,53 @@ fn check(case: &Case) -> Result<(), String> {
     }
 }
 
+/// The shape of the cache.
+fn shape(case: &Case) -> [usize; 4] {
+    let [d, kv, seqs, outer] = case.sizes(["d", "kv", "seqs", "outer"]);
+    [d, kv, seqs * case.size("broadcast"), outer * case.size("broadcast_outer")]
+}
+
 fn cost(case: &Case) -> Cost {
-    let [d, kv, seqs] = case.sizes(["d", "kv", "seqs"]);
-    Cost::elementwise([d, kv, seqs, 1], case.choice("view"))
+    let [_, _, seqs, outer] = shape(case);
+    Cost::elementwise(shape(case), case.choice("view")).with_input(
+        DType::I64,
+        [case.size("n"), seqs, outer, 1],
+        case.choice("view_ids"),
+    )
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
     let (source, data) = (Source::new(rng, 1), case.choice("data"));
-    let [d, n, kv, seqs] = case.sizes(["d", "n", "kv", "seqs"]);
-    let x = source.values("x", Layout::view(DType::F32, [d, n, seqs, 1], case.choice("view")), |_, rng, row| {
-        for block in row.chunks_mut(32) {
-            // Spread blocks are zero, constant, of one sign, or of any usual size.
-            let (mean, deviation) = match data {
-                "spread" => cycle(&[(0.0, 0.0), (1.5, 0.0), (-4.0, 1.0), (0.0, pow2(rng.int(-4, 10)))], rng.below(4)),
-                _ => (0.0, 1.0),
-            };
-            block.fill_with(|| mean + deviation * rng.normal());
-            if data == "outliers" {
-                block[rng.below(block.len())] = 50.0 * rng.sign();
+    let ([n, seqs, outer], [d, kv, x_seqs, x_outer]) = (case.sizes(["n", "seqs", "outer"]), shape(case));
+    let x = source.values(
+        "x",
+        Layout::view(case.dtype("type_x"), [d, n, x_seqs, x_outer], case.choice("view")),
+        |_, rng, row| {
+            for block in row.chunks_mut(32) {
+                // Spread blocks are zero, constant, of one sign, or of any usual size.
+                let (mean, deviation) = match data {
+                    "spread" => {
+                        cycle(&[(0.0, 0.0), (1.5, 0.0), (-4.0, 1.0), (0.0, pow2(rng.int(-4, 10)))], rng.below(4))
+                    }
+                    _ => (0.0, 1.0),
+                };
+                block.fill_with(|| mean + deviation * rng.normal());
+                if data == "outliers" {
+                    block[rng.below(block.len())] = 50.0 * rng.sign();
+                }
             }
-        }
-    });
-    let ids = Layout::contiguous(if case.choice("ids") == "i32" { DType::I32 } else { DType::I64 }, [n, seqs, 1, 1]);
+        },
+    );
+    let ids = Layout::view(
+        if case.choice("ids") == "i32" { DType::I32 } else { DType::I64 },
+        [n, seqs, outer, 1],
+        case.choice("view_ids"),
+    );
     let ids = source.values("ids", ids, |seq, _, row| {
         let stride = coprime_stride(kv);
         row.iter_mut().enumerate().for_each(|(token, id)| *id = (kv - 1 - (seq + token * stride) % kv) as f64);
     });
-    let cache = Output::new("cache", Layout::contiguous(case.dtype("type"), [d, kv, seqs, 1]));
+    let cache = Output::new("cache", Layout::contiguous(case.dtype("type"), shape(case)));
     Problem { case: case.clone(), inputs: vec![x, ids], outputs: vec![cache] }
 }
 

@@ -31,6 +31,9 @@ const KEYS: &[Key] = &[
     mask::WINDOW,
     mask::ALIBI,
     mask::SINKS,
+    Key::number("scale", "0", "the factor on x; 0 is 0.3 with a mask and 1 without"),
+    Key::choice("mask_per", &["sequence", "head", "case"], "what has a mask of its own"),
+    Key::IN_PLACE,
     Key::THREADS,
     Key::magnitude("mag", "x is multiplied by 2^mag"),
     Key::data(&["normal", "peaked", "shifted"]),
@@ -50,7 +53,8 @@ impl Params {
     /// Reads them from a `soft_max` case. As in llama.cpp, only attention, which has a mask, is scaled.
     pub fn of(case: &Case) -> Params {
         Params {
-            scale: case.parameter_or("scale", if case.choice("mask") == "none" { 1.0 } else { 0.3 }),
+            scale: case
+                .parameter_or("scale", case.number_or("scale", if case.choice("mask") == "none" { 1.0 } else { 0.3 })),
             max_bias: case.parameter_or("max_bias", case.int("alibi") as f32),
         }
     }
@@ -79,7 +83,14 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     if case.choice("mask") != "none" {
         inputs.push(source.values(
             "mask",
-            Layout::contiguous(case.dtype("type_mask"), [kv, n, 1, seqs]),
+            Layout::contiguous(
+                case.dtype("type_mask"),
+                match case.choice("mask_per") {
+                    "sequence" => [kv, n, 1, seqs],
+                    "head" => [kv, n, heads, seqs],
+                    _ => [kv, n, 1, 1],
+                },
+            ),
             mask::filler(case),
         ));
     }

@@ -1,24 +1,36 @@
 //! Rows written into a cache. Any valid quantization passes, so the judge compares what the cache decodes to.
 
-use conform_ops::Problem;
+use conform_ops::{DType, Output, Problem};
 
 use super::{Oracle, by_round};
 use crate::{
     decode,
-    precision::{exact, storage},
+    precision::{Bounded, exact, storage},
 };
 
 pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
-    let cache = problem.outputs[0].layout;
-    let ([d, kv, ..], n) = (cache.shape, problem.inputs[1].layout.shape[0]);
-    by_round(problem, ["column", "cell", "sequence", ""], |round| {
-        // Poison decodes to NaN in every type, and the other rows must keep it.
-        let mut out = vec![exact(f64::NAN); cache.elements()];
-        let x = decode::flat(&problem.inputs[0], round);
-        for (index, (row, id)) in x.chunks(d).zip(decode::flat(&problem.inputs[1], round)).enumerate() {
-            let stored = row.chunks(cache.dtype.block_len()).flat_map(|block| storage::quantized(cache.dtype, block));
-            out[(index / n * kv + id as usize) * d..].iter_mut().zip(stored).for_each(|(slot, value)| *slot = value);
+    let (cache, [n, id_seqs, id_outer, _]) = (problem.outputs[0].layout, problem.inputs[1].layout.shape);
+    let ([d, kv, seqs, _], is_cache) = (cache.shape, DType::CACHE.contains(&cache.dtype));
+    let parts = by_round(problem, ["column", "cell", "sequence", "outer"], |round| {
+        // The other rows must keep their poison, which is NaN in every type of cache.
+        let poison =
+            || decode(cache.dtype, &Output::POISON.to_le_bytes().repeat(cache.bytes().div_ceil(4))[..cache.bytes()]);
+        let mut out =
+            if is_cache { vec![exact(f64::NAN); cache.elements()] } else { poison().into_iter().map(exact).collect() };
+        let [x, ids] = [0, 1].map(|slot| decode::flat(&problem.inputs[slot], round));
+        for (index, row) in x.chunks(d).enumerate() {
+            let matrix = index / n;
+            let id = ids[(matrix / seqs % id_outer * id_seqs + matrix % seqs % id_seqs) * n + index % n];
+            let stored: Vec<Bounded> = match is_cache {
+                true => row
+                    .chunks(cache.dtype.block_len())
+                    .flat_map(|block| storage::quantized(cache.dtype, block))
+                    .collect(),
+                false => storage::searched(cache.dtype, row).collect(),
+            };
+            out[(matrix * kv + id as usize) * d..][..d].copy_from_slice(&stored);
         }
         out
-    })
+    });
+    parts.into_iter().map(|part| if is_cache { part } else { part.on_row_norms() }).collect::<Vec<_>>()
 }

@@ -23,6 +23,7 @@ pub(super) fn slope(max_bias: f32, heads: usize, head: usize) -> Bounded {
 pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let Params { scale, max_bias, .. } = Params::of(&problem.case);
     let [kv, n, heads, _] = problem.inputs[0].layout.shape;
+    let [_, _, mask_heads, mask_seqs] = problem.input("mask").map_or([1; 4], |mask| mask.layout.shape);
     by_round(problem, ["key", "token", "head", "sequence"], |round| {
         let [mask, sinks] = ["mask", "sinks"].map(|name| decode::named(problem, name, round));
         let x = decode::flat(&problem.inputs[0], round);
@@ -31,7 +32,11 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
             let slope = slope(max_bias, heads, head);
             let logit = |(key, &x): (usize, &f64)| {
                 let scaled = if scale == 1.0 { exact(x) } else { exact(x) * exact(scale) };
-                mask.iter().fold(scaled, |logit, mask| logit + slope * exact(mask[(seq * n + token) * kv + key]))
+                mask.iter().fold(scaled, |logit, mask| {
+                    logit
+                        + slope
+                            * exact(mask[((seq % mask_seqs * mask_heads + head % mask_heads) * n + token) * kv + key])
+                })
             };
             let logits: Vec<Bounded> = row.iter().enumerate().map(logit).collect();
             Bounded::softmax(&logits, sinks.as_ref().map(|sinks| sinks[head]))

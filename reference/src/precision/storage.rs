@@ -43,3 +43,25 @@ pub(crate) fn quantized(dtype: DType, block: &[f64]) -> impl Iterator<Item = Bou
         }
     })
 }
+
+/// A row as it reads back from a type whose quantizer searches for its scales and codes. Each limit is on the 2-norm of
+/// the row's errors, since a search may give one value up for the others.
+///
+/// Spreading the type's levels evenly over the row's range would lose at most half a step of each value, and a search
+/// keeps only what does better. Nor does it do worse than zeros. So this sees wrong rows, and not a poor search.
+pub(crate) fn searched(dtype: DType, row: &[f64]) -> impl Iterator<Item = Bounded> {
+    let levels = match dtype {
+        DType::Q6_K => 64.0,
+        DType::Q5_K => 32.0,
+        DType::Q4_K => 16.0,
+        // Their levels are uneven, and their widest gap is that of this many even ones.
+        DType::IQ4_XS => 11.0,
+        DType::Q3_K | DType::NVFP4 => 7.0,
+        DType::MXFP4 | DType::Q2_K | DType::IQ3_S | DType::IQ3_XXS => 4.0,
+        _ => 2.0,
+    };
+    let half_step = row.iter().fold(0.0, |largest, value| value.abs().max(largest)) / (levels - 1.0);
+    let size = row.iter().map(|value| value * value).sum::<f64>().sqrt() * (1.0 + 2.0 * U_F16);
+    let limit = size.min(half_step * (row.len() as f64).sqrt());
+    row.iter().map(move |&value| exact(value).widened(limit))
+}

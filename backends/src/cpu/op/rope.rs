@@ -30,6 +30,7 @@ fn sections(params: &Params) -> Vec<usize> {
     let pattern: Vec<usize> = match params.mode {
         Mode::Normal | Mode::Neox => vec![0],
         Mode::Sections => (0..4).flat_map(|section| std::iter::repeat_n(section, sizes[section])).collect(),
+        Mode::Vision => unreachable!("it has been declined"),
         Mode::Interleaved => (0..sizes.iter().sum()).map(|i| if i < 3 * sizes[i % 3] { i % 3 } else { 3 }).collect(),
     };
     pattern.into_iter().cycle().take(pairs).collect()

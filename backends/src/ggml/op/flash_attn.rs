@@ -9,7 +9,7 @@ use super::{Graph, Mapping, Outputs, check_mask};
 const MASK_ROWS: usize = 64;
 
 pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
-    let Params { scale, max_bias, softcap, f32_precision, .. } = Params::of(&problem.case);
+    let Params { scale, max_bias, softcap, f32_precision, is_latent, .. } = Params::of(&problem.case);
     let mut mask = graph.optional(problem, "mask");
     check_mask(graph, mask)?;
     if !mask.is_null() && graph.build.is_older_than([0, 9, 5]) {
@@ -20,6 +20,7 @@ pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
         mask = graph.remap(3, DType::F16, [kv, rows, 1, seqs], Mapping { filler, ..sequences })?;
     }
     let [q, k, v] = std::array::from_fn(|slot| graph.inputs[slot]);
+    let v = if is_latent { graph.view(k, graph.shape(v), graph.strides(k), 0)? } else { v };
     // SAFETY: this is the constructor's signature.
     let node = unsafe { graph.node("ggml_flash_attn_ext", (q, k, v, mask, scale, max_bias, softcap))? };
     graph.add_sinks(node, "ggml_flash_attn_ext_add_sinks", graph.optional(problem, "sinks"))?;

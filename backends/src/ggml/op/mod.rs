@@ -70,7 +70,7 @@ fn lacks<T>(what: &str) -> Result<T, Refusal> {
 
 /// Masks had no sequence dimension until the day on which ggml gained a version.
 fn check_mask(graph: &Graph, mask: Tensor) -> Result<(), Refusal> {
-    if !mask.is_null() && graph.shape(mask)[3] > 1 && graph.build.version().is_none() {
+    if !mask.is_null() && graph.shape(mask)[2..] != [1, 1] && graph.build.version().is_none() {
         return lacks("masks for several sequences");
     }
     Ok(())

@@ -6,9 +6,10 @@ use super::{Binary, Graph, Outputs, Unary};
 
 pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
     // SAFETY: this is the constructor's signature.
-    let norm = |x| unsafe { graph.node("ggml_rms_norm", (x, epsilon(&problem.case))) };
-    let Some(&weight) = graph.inputs.get(1) else { return Ok(vec![norm(graph.inputs[0])?]) };
-    let mut node = graph.binary(Binary::Mul, norm(graph.transient(graph.inputs[0])?)?, weight)?;
+    let norm = |x, suffix: &str| unsafe { graph.node(&format!("ggml_rms_norm{suffix}"), (x, epsilon(&problem.case))) };
+    let Some(&weight) = graph.inputs.get(1) else { return Ok(vec![graph.on_first(problem, norm)?]) };
+    let suffix = if problem.case.is_in_place() && problem.inputs[0].layout.is_contiguous() { "_inplace" } else { "" };
+    let mut node = graph.binary(Binary::Mul, norm(graph.transient(graph.inputs[0])?, suffix)?, weight)?;
     if let Some(&addend) = graph.inputs.get(2) {
         node = graph.binary(Binary::Add, node, graph.transient(addend)?)?;
     }

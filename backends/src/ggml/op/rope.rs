@@ -13,12 +13,17 @@ pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
         Mode::Normal => 0,
         Mode::Neox => 2,
         Mode::Sections => 8,
+        Mode::Vision => 24,
         // A build without this mode would take it for the last in silence. This function came two weeks after it.
         Mode::Interleaved if graph.has("ggml_softplus") => 40,
         Mode::Interleaved => return lacks("interleaved mrope"),
     };
-    let (x, positions, factors) = (graph.inputs[0], graph.inputs[1], graph.optional(problem, "factors"));
-    let (dims, context, mut sections) = (p.dims as i32, p.original_context as i32, p.sections.map(|size| size as i32));
+    let (positions, factors) = (graph.inputs[1], graph.optional(problem, "factors"));
+    let (dims, context, sections) = (
+        p.dims as i32 / if p.mode == Mode::Vision { 2 } else { 1 },
+        p.original_context as i32,
+        p.sections.map(|size| size as i32),
+    );
     let Params {
         freq_base: base,
         freq_scale: scale,
@@ -29,17 +34,19 @@ pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
         ..
     } = p;
     // SAFETY: these are the constructors' signatures, and the sections are copied.
-    let node = unsafe {
+    let build = |x, suffix: &str| unsafe {
         if p.has_sections() {
-            let sections = sections.as_mut_ptr();
+            let sections = sections.as_ptr();
             graph.node(
-                "ggml_rope_multi",
+                &format!("ggml_rope_multi{suffix}"),
                 (x, positions, factors, dims, sections, mode, context, base, scale, ext, attn, fast, slow),
             )
         } else {
-            graph
-                .node("ggml_rope_ext", (x, positions, factors, dims, mode, context, base, scale, ext, attn, fast, slow))
+            graph.node(
+                &format!("ggml_rope_ext{suffix}"),
+                (x, positions, factors, dims, mode, context, base, scale, ext, attn, fast, slow),
+            )
         }
     };
-    Ok(vec![node?])
+    Ok(vec![graph.on_first(problem, build)?])
 }

@@ -7,8 +7,10 @@ use super::{Graph, Outputs, check_mask};
 pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
     let (Params { scale, max_bias, .. }, mask) = (Params::of(&problem.case), graph.optional(problem, "mask"));
     check_mask(graph, mask)?;
-    // SAFETY: this is the constructor's signature.
-    let node = unsafe { graph.node("ggml_soft_max_ext", (graph.inputs[0], mask, scale, max_bias))? };
-    graph.add_sinks(node, "ggml_soft_max_add_sinks", graph.optional(problem, "sinks"))?;
-    Ok(vec![node])
+    let build = |x, suffix: &str| {
+        // SAFETY: this is the constructors' signature.
+        let node = unsafe { graph.node(&format!("ggml_soft_max_ext{suffix}"), (x, mask, scale, max_bias))? };
+        graph.add_sinks(node, "ggml_soft_max_add_sinks", graph.optional(problem, "sinks")).map(|()| node)
+    };
+    Ok(vec![graph.on_first(problem, build)?])
 }

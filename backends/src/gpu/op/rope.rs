@@ -14,6 +14,7 @@ pub(super) fn plan(plan: &mut Plan) {
         Mode::Neox => 1,
         Mode::Sections => 2,
         Mode::Interleaved => 3,
+        Mode::Vision => unreachable!("it has been declined"),
     };
     // Each pair turns this many octaves slower than the one before. YaRN's ramp lies between two rates of turning.
     let octaves = f64::from(params.freq_base).log2() / pairs as f64;

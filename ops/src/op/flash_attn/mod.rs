@@ -8,7 +8,7 @@ mod suite;
 
 use super::{Spec, require_blocks, require_multiple};
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem,
+    Case, Cost, DType, Input, Key, Layout, Output, Problem,
     data::{Rng, Source, mask},
     problem::volume,
 };
@@ -39,9 +39,11 @@ const KEYS: &[Key] = &[
     mask::ALIBI,
     mask::SINKS,
     Key::int("softcap", 0, 0, 1000, "logits become softcap * tanh(logit / softcap); 0 is none"),
+    Key::int("scale_d", 0, 0, 2048, "logits are divided by the root of this; 0 is d"),
+    Key::choice("v", &["own", "keys"], "keys makes v the start of each key, as latent attention does"),
     Key::choice("prec", &["default", "f32"], "f32 asks for f32 precision, as llama.cpp does"),
-    Key::choice("view_q", &["none", "swap12", "pad0"], "how q lies in memory"),
-    Key::choice("view_kv", &["none", "cache", "swap12", "pad0", "pad1"], "how k and v lie; cache is as in llama.cpp"),
+    Key::view("view_q", &["none", "swap12", "pad0"], "how q lies in memory"),
+    Key::view("view_kv", &["none", "cache", "swap12", "pad0", "pad1"], "how k and v lie; cache is as in llama.cpp"),
     Key::THREADS,
     Key::magnitude("mag", "v is multiplied by 2^mag"),
     Key::data(&["normal", "exact", "peaked", "flat", "outliers"]),
@@ -62,16 +64,19 @@ pub struct Params {
     pub softcap: f32,
     /// Whether the case asks for f32 precision.
     pub f32_precision: bool,
+    /// Whether `v` has the bytes of `k`, so that a backend should read it there.
+    pub is_latent: bool,
 }
 
 impl Params {
     /// Reads them from a `flash_attn` case.
     pub fn of(case: &Case) -> Params {
         Params {
-            scale: case.parameter_or("scale", 1.0 / (case.size("d") as f32).sqrt()),
+            scale: case.parameter_or("scale", 1.0 / (case.size_or("scale_d", case.size("d")) as f32).sqrt()),
             max_bias: case.parameter_or("max_bias", case.int("alibi") as f32),
             softcap: case.parameter_or("softcap", case.int("softcap") as f32),
             f32_precision: case.choice("prec") == "f32",
+            is_latent: case.choice("v") == "keys",
         }
     }
 }
@@ -87,6 +92,15 @@ fn check(case: &Case) -> Result<(), String> {
     require_multiple(case, "heads", shapes(case)[1][2], "kv_heads")?;
     require_blocks(case, "d", "type_k")?;
     require_blocks(case, if case.int("d_v") == 0 { "d" } else { "d_v" }, "type_v")?;
+    let ([_, k, v], is_plain) = (shapes(case), case.choice("data") == "normal" && case.int("mag") == 0);
+    if Params::of(case).is_latent
+        && !(is_plain
+            && v[0] <= k[0]
+            && case.dtype("type_k") == case.dtype("type_v")
+            && !case.dtype("type_k").is_foreign())
+    {
+        return Err("v=keys needs normal data, one known type for both, and d_v at most d".to_owned());
+    }
     mask::check(case)
 }
 
@@ -103,7 +117,8 @@ fn cost(case: &Case) -> Cost {
     let values = queries * v[0] as f64 + queries.min(64.0) * kv;
     Cost { bytes: queries * 8.0 * (q[0] + v[0]) as f64, values, work: queries * kv * (q[0] + v[0]) as f64 }
         .with_input(case.dtype("type_k"), k, view)
-        .with_input(case.dtype("type_v"), v, view)
+        .with_input(case.dtype("type_v"), if Params::of(case).is_latent { k } else { v }, view)
+        .with_input(DType::F32, [q[0], q[1], q[2], q[3] * rounds(case)], case.choice("view_q"))
         .with_input(DType::F16, [k[1], q[1], 1, q[3]], "none")
 }
 
@@ -137,11 +152,12 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     // Needles grow with the context, which keeps their mean within the normal range of f16.
     let magnitude = case.int("mag") + if data == "exact" { i64::from(kv.ilog2().min(18)) / 2 } else { 0 };
     let cached = |key, shape| Layout::view(case.dtype(key), shape, case.choice("view_kv"));
-    let mut inputs = vec![
-        queries,
-        source.fixed().blocks("k", cached("type_k", k), key_profile, 0),
-        source.some_blocks("v", cached("type_v", v), value_profile, magnitude, is_needle),
-    ];
+    let keys = source.fixed().blocks("k", cached("type_k", k), key_profile, 0);
+    let values = match Params::of(case).is_latent {
+        true => Input::new("v", Layout { shape: v, ..keys.layout }, vec![keys.bytes(0).to_vec()]),
+        false => source.some_blocks("v", cached("type_v", v), value_profile, magnitude, is_needle),
+    };
+    let mut inputs = vec![queries, keys, values];
     if case.choice("mask") != "none" {
         inputs.push(source.fixed().values(
             "mask",
