@@ -107,7 +107,8 @@ pub fn execute(backend: &mut dyn Backend, problem: &Problem) -> Result<Answer, R
         launch.compute()?;
         for (index, output) in outputs.iter_mut().enumerate() {
             let bytes = launch.read(first_output + index, Part::Tensor)?;
-            output.extend(bytes.ok_or_else(|| Refusal::Failed("an output cannot be read back".to_owned()))?);
+            let bytes = bytes.ok_or_else(|| Refusal::Failed("an output cannot be read back".to_owned()))?;
+            if round == 0 { *output = bytes.into() } else { output.extend(bytes) }
         }
     }
 

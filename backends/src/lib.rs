@@ -98,7 +98,7 @@ fn refuse_what_we_lack(case: &Case) -> Result<(), Refusal> {
 
 /// The threads that a CPU target uses for a problem.
 fn threads(problem: &Problem) -> usize {
-    problem.case.threads().unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    problem.case.threads().unwrap_or_else(rayon::current_num_threads)
 }
 
 /// The size of the tensor in each slot.

@@ -37,6 +37,7 @@ use exit::Error;
 /// be what its `main` calls.
 pub fn main() -> ExitCode {
     system::survive_size_limits();
+    system::keep_freed_memory();
     let run = || match Cli::parse().command {
         Command::Devices(arguments) => command::devices(&arguments),
         Command::List(arguments) => command::list(&arguments),
@@ -49,6 +50,7 @@ pub fn main() -> ExitCode {
         Command::Merge(arguments) => command::merge(&arguments),
         Command::Sweep(arguments) => command::sweep(&arguments),
         Command::Selftest(arguments) => command::selftest(&arguments),
+        Command::Completions { shell } => Ok(command::completions(shell)),
         Command::Worker => worker::serve(),
     };
     // A bug of ours says nothing about the kernels, and `git bisect run` must not take it for a finding.

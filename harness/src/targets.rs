@@ -116,6 +116,11 @@ fn check_present(selector: &Selector, found: &Discovery) -> Result<(), Error> {
     Err(Error::CannotTest(lines.join("\n")))
 }
 
+/// Whether a target computes on the processor, and says so. A software renderer does not.
+pub(crate) fn is_host(target: &Target) -> bool {
+    target.family() == Family::Cpu || ["CPU", "BLAS", "AMX"].iter().any(|name| target.device.starts_with(name))
+}
+
 /// Whether a target's hardware is what `--expect-device` asks for.
 pub(crate) fn is_expected(pattern: &str, target: &Target) -> bool {
     let matches = |part: &str| {

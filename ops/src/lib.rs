@@ -13,6 +13,7 @@ mod layout;
 mod op;
 mod problem;
 mod suite;
+mod vector;
 mod view;
 
 pub use case::Case;
@@ -23,3 +24,5 @@ pub use layout::Layout;
 pub use op::*;
 pub use problem::{Cost, Input, Output, Problem};
 pub use suite::Suite;
+#[doc(hidden)]
+pub use vector::{Width, vectorized};

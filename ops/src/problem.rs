@@ -1,5 +1,7 @@
 //! A case with its data: everything a backend or the reference needs.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -14,7 +16,8 @@ pub struct Input {
     pub layout: Layout,
     /// Whether a model would hold this tensor as a weight, which a backend may store in a layout of its own.
     pub is_weight: bool,
-    versions: Vec<ByteBuf>,
+    /// Shared, so that a problem is cheap to clone.
+    versions: Arc<Vec<ByteBuf>>,
     /// For a foreign type, each version's values as f32 bytes without gaps. Backends have no use for them.
     #[serde(skip)]
     foreign_values: Vec<Vec<u8>>,
@@ -27,7 +30,7 @@ impl Input {
     /// If there is no version, or one is not the size of the layout's parent.
     pub fn new(name: &str, layout: Layout, versions: Vec<Vec<u8>>) -> Input {
         assert!(!versions.is_empty() && versions.iter().all(|bytes| bytes.len() == layout.bytes()));
-        let versions = versions.into_iter().map(ByteBuf::from).collect();
+        let versions = Arc::new(versions.into_iter().map(ByteBuf::from).collect());
         Input { name: name.to_owned(), layout, is_weight: false, versions, foreign_values: Vec::new() }
     }
 
@@ -108,9 +111,10 @@ impl Problem {
         mut codec: impl FnMut(DType, usize, &[u8]) -> Result<(Vec<u8>, Vec<u8>), E>,
     ) -> Result<(), E> {
         for Input { layout, versions, foreign_values, .. } in &mut self.inputs {
-            for (bytes, values) in versions.iter_mut().zip(foreign_values) {
+            for (round, values) in foreign_values.iter_mut().enumerate() {
                 let (encoded, decoded) = codec(layout.dtype, layout.shape[0], values)?;
                 values.copy_from_slice(&decoded);
+                let bytes = &mut Arc::make_mut(versions)[round];
                 let packed = Layout::contiguous(layout.dtype, layout.shape);
                 (0..layout.rows()).for_each(|row| bytes[layout.row(row)].copy_from_slice(&encoded[packed.row(row)]));
             }

@@ -5,6 +5,7 @@
 //! the error model sees that it is so. This crate never sees a backend and shares no arithmetic with one.
 
 mod decode;
+mod dense;
 mod judge;
 mod op;
 mod precision;
@@ -52,6 +53,9 @@ impl Reference {
         let answer: Vec<&[u8]> = answer.iter().map(AsRef::as_ref).collect();
         let sizes = self.outputs.iter().map(|layout| layout.bytes() * self.rounds);
         assert!(sizes.eq(answer.iter().map(|bytes| bytes.len())), "an answer has the size of the problem's outputs");
+        if let Some(pass) = self.oracle.clear(&answer, loosest) {
+            return pass;
+        }
         let got: Vec<_> = self.outputs.iter().zip(&answer).map(|(layout, bytes)| decode(layout.dtype, bytes)).collect();
         let mut judgement = self.oracle.judge(&got, loosest);
         let poisoned = |bytes: &&[u8]| bytes.chunks_exact(4).any(|word| word == Output::POISON.to_le_bytes());

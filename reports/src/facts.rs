@@ -1,5 +1,7 @@
 //! What the renderers say of a finding and of a run, as labelled lines. None of it is escaped yet.
 
+use std::collections::BTreeMap;
+
 use crate::{
     Boundary, Change, Control, Deviation, Element, Finding, Node, Precision, Report, Target, Verdict,
     text::{count, gibibytes},
@@ -72,10 +74,11 @@ pub(crate) fn conclusion(report: &Report) -> Lines {
     let share = (1000.0 * trace.judged as f64 / all.max(1) as f64).floor() / 10.0;
     let (graphs, tokens) = (count(trace.graphs as usize, "graph"), count(trace.tokens as usize, "token"));
     lines.add("judged", [format!("{} of {all} computing nodes ({share}%), in {graphs} with {tokens}", trace.judged)]);
-    lines.add(
-        "not judged",
-        trace.unjudged.iter().take(12).map(|one| format!("{} {}: {}", one.nodes, one.op, one.reason)),
-    );
+    let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
+    for one in trace.unjudged.iter().take(40) {
+        by_reason.entry(&one.reason).or_default().push(format!("{} {}", one.nodes, one.op));
+    }
+    lines.add("not judged", by_reason.iter().map(|(reason, ops)| format!("{}: {reason}", ops.join(", "))));
     // An addition only passes on what a product made.
     let may_use_f16 =
         report.results.iter().filter(|result| !result.case.starts_with("elementwise/") && !result.op.ends_with("norm"));

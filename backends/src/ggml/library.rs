@@ -21,7 +21,24 @@ pub(super) struct Build {
     libraries: Vec<Library>,
 }
 
+/// Windows looks for what a library needs beside the program, and not beside the library.
+#[cfg(windows)]
+fn search_beside(path: &Path) {
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn SetDllDirectoryW(folder: *const u16) -> c_int;
+    }
+    let folder = std::os::windows::ffi::OsStrExt::encode_wide(path.parent().unwrap_or(path).as_os_str());
+    // SAFETY: the name ends with a zero, and is copied.
+    unsafe { SetDllDirectoryW(folder.chain([0]).collect::<Vec<_>>().as_ptr()) };
+}
+
 fn load(path: &Path) -> Result<Library, String> {
+    if let Some(defect) = super::elf::defect(path) {
+        return Err(format!("cannot load {}: {defect}", path.display()));
+    }
+    #[cfg(windows)]
+    search_beside(path);
     // SAFETY: running the build's code is what the user asked for, and this process is expendable.
     unsafe { Library::new(path) }.map_err(|error| {
         let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
@@ -41,6 +58,9 @@ impl Build {
         // Loading each library by its path first keeps the system's loader from mixing in those of another build.
         let base = files.base.as_deref().map(load).transpose()?;
         let mut warnings = Vec::new();
+        // ggml opens every CPU variant to ask for its score, and one that is cut short would crash it.
+        let mut variants = files.backends.iter().filter(|(name, _)| name.starts_with("cpu"));
+        variants.try_for_each(|(_, path)| super::elf::defect(path).map_or(Ok(()), |_| load(path).map(drop)))?;
         for (_, path) in files.backends.iter().filter(|(name, _)| !name.starts_with("cpu-")) {
             match load(path) {
                 Ok(library) => std::mem::forget(library),

@@ -77,8 +77,16 @@ impl Files {
 }
 
 fn not_found(path: &Path, wanted: &str) -> String {
-    let is_static = FOLDERS.iter().any(|folder| path.join(folder).join("libggml.a").exists());
-    let hint = if is_static { "; this build is static, so configure it with -DBUILD_SHARED_LIBS=ON" } else { "" };
+    let has = |name: &str| FOLDERS.iter().any(|folder| path.join(folder).join(name).exists());
+    let hint = if has("libggml.a") {
+        "; this build is static, so configure it with -DBUILD_SHARED_LIBS=ON"
+    } else if ["libggml.so", "libggml.dylib", "ggml.dll"].into_iter().any(has) {
+        "; this build is for another operating system"
+    } else if FOLDERS.iter().any(|folder| !libraries(&path.join(folder)).is_empty()) {
+        "; other parts of ggml are there, so the build or the copy is incomplete"
+    } else {
+        ""
+    };
     format!("looked for {wanted} in {} and in its folders {}{hint}", path.display(), FOLDERS[1..].join(", "))
 }
 

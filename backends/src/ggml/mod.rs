@@ -3,6 +3,7 @@
 mod api;
 mod codec;
 mod device;
+mod elf;
 mod graph;
 mod launch;
 mod library;

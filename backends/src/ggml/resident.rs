@@ -1,11 +1,9 @@
 //! Weights that stay on the device from one problem to the next, as they do between a model's graphs.
 
-use std::{
-    hash::{DefaultHasher, Hasher},
-    rc::Rc,
-};
+use std::rc::Rc;
 
 use conform_ops::{Layout, Problem};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{graph::Graph, memory::Memory, op};
 
@@ -26,12 +24,7 @@ impl Identity {
         {
             return Identity(Vec::new());
         }
-        let hash = |bytes: &[u8]| {
-            let mut hasher = DefaultHasher::new();
-            hasher.write(bytes);
-            hasher.finish()
-        };
-        Identity(weights().map(|(slot, input)| (slot, input.layout, hash(input.bytes(0)))).collect())
+        Identity(weights().map(|(slot, input)| (slot, input.layout, xxh3_64(input.bytes(0)))).collect())
     }
 }
 

@@ -16,7 +16,7 @@ use conform_reports::Shard;
 pub(crate) use models::*;
 pub(crate) use reports::*;
 pub(crate) use values::from_home;
-use values::{Over, device_pattern, positive_seconds, seconds, shard};
+use values::{Over, device_pattern, memory, positive_seconds, seconds, shard};
 
 use crate::targets::Selector;
 
@@ -96,6 +96,16 @@ pub(crate) enum Command {
     /// Check that the standard suite catches planted faults, and accuses no correct kernel
     #[command(after_help = examples(&["selftest", "selftest --op gdn --seed 3"]))]
     Selftest(SelftestArguments),
+    /// Print the script that completes conform's verbs and flags in a shell
+    #[command(after_help = examples(&[
+        "completions bash > ~/.local/share/bash-completion/completions/conform",
+        "completions zsh > ~/.zfunc/_conform",
+        "completions fish > ~/.config/fish/completions/conform.fish",
+    ]))]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Serve one target over standard input and output
     #[command(hide = true)]
     Worker,
@@ -172,6 +182,12 @@ pub(crate) struct Judging {
     /// How long one case may take [default: 60, and more for large cases and while a driver compiles]
     #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
     pub timeout: Option<Duration>,
+    /// How many processor cores to use [default: all]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub jobs: Option<u16>,
+    /// The memory that cases may take, such as 2GiB or 500M; those that need more are skipped [default: what is free]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    pub memory: Option<u64>,
     #[command(flatten)]
     pub renderings: Renderings,
 }

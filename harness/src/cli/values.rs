@@ -69,3 +69,19 @@ pub(crate) fn from_home(path: PathBuf) -> PathBuf {
     let within = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
     within.unwrap_or(path)
 }
+
+/// Bytes, or a number with a unit. Every unit is a power of 1024.
+pub(super) fn memory(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|name| ["", "b", "i", "ib"].iter().any(|end| unit == format!("{name}{end}")));
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| (number * 1024f64.powi(power as i32)) as u64);
+    bytes.filter(|&bytes| bytes > crate::run::OWN_BYTES).ok_or("expected a size above 64MiB, such as 2GiB or 500M")
+}

@@ -1,6 +1,7 @@
 //! The verbs.
 
 mod baseline;
+mod completions;
 mod devices;
 mod diagnosis;
 mod diff;
@@ -18,6 +19,7 @@ mod trace;
 mod triage;
 
 pub(crate) use baseline::baseline;
+pub(crate) use completions::completions;
 pub(crate) use devices::devices;
 pub(crate) use diff::diff;
 pub(crate) use list::list;

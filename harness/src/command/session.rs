@@ -79,6 +79,10 @@ impl<'a> Session<'a> {
             return Err(mistake.into());
         }
         system::catch_interrupts();
+        arguments.jobs.into_iter().for_each(|jobs| system::use_cores(jobs.into()));
+        if arguments.memory.is_some() {
+            system::return_freed_memory();
+        }
         let mut selection = Selection::find(&arguments.backends, lib, arguments.all_variants)?;
         let cases = read(&selection.foreign_types)?;
         let absent = selection.absent.iter().filter(|(family, _)| *family != Family::Ggml);
@@ -87,7 +91,14 @@ impl<'a> Session<'a> {
         expect_devices(&arguments.expected_devices, &selection.targets)?;
         let library = selection.targets.iter().find(|target| target.family() == Family::Ggml).cloned();
         let (seed, loosest) = (arguments.seed.unwrap_or(0), arguments.require.unwrap_or(Class::LOOSEST));
-        let settings = Settings { timeout: arguments.timeout, loosest, repeat, library, ..Settings::new(seed) };
+        let settings = Settings {
+            timeout: arguments.timeout,
+            memory: arguments.memory,
+            loosest,
+            repeat,
+            library,
+            ..Settings::new(seed)
+        };
         let recorder = Recorder { scrubber: Scrubber::new(), journal: None, is_stuck: false };
         Ok((Session { arguments, outputs, gatekeeper, recorder, selection, settings }, cases))
     }
@@ -140,8 +151,14 @@ impl<'a> Session<'a> {
         if groups > 0 && !budget.is_zero() {
             output::stderr(&format!("Looking into {}, for up to {budget:.0?}\n", terminal::count(groups, "cause")));
         }
-        let mut inquiry = self.inquiry(budget, groups, dump);
+        let (mut inquiry, mut no_inquiry) =
+            (self.inquiry(budget, groups, dump), self.inquiry(Duration::ZERO, groups, dump));
         for (target, outcome) in targets.iter().zip(&mut outcomes) {
+            if let Some(reason) = &outcome.lost {
+                report.warnings.push(self.recorder.scrubber.text(&format!("{} was given up: {reason}", target.name())));
+            }
+            // Every probe of a lost device would go wrong.
+            let inquiry = if outcome.lost.is_some() { &mut no_inquiry } else { &mut inquiry };
             report.findings.extend(inquiry.findings(target, cases, &mut outcome.results));
         }
         outcomes

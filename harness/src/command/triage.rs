@@ -15,6 +15,7 @@ use crate::{
     exit::{Error, Exit},
     output, plan,
     privacy::Scrubber,
+    targets::is_host,
     triage::{Flags, Plan, Setup, seconds},
 };
 
@@ -91,7 +92,6 @@ fn show_plan(setup: &Setup, arguments: &TriageArguments) -> Result<Exit, Error> 
 
 /// Whether llama.cpp would compute on a target under these flags.
 fn is_used(target: &Target, all: &[Target], flags: &Flags) -> bool {
-    let is_host = |target: &Target| ["CPU", "BLAS", "AMX"].iter().any(|name| target.device.starts_with(name));
     let is_named = |target: &Target| flags.devices.iter().any(|name| name.eq_ignore_ascii_case(&target.device));
     match is_host(target) {
         // Of the CPU's variants it loads only the best.

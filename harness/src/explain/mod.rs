@@ -53,9 +53,12 @@ struct Fault<'a> {
 }
 
 impl Inquiry<'_> {
-    /// Runs a search within its share of the budget. Most take a moment, so each may have twice an even share.
-    fn search<T>(&mut self, target: &Target, search: impl FnOnce(&mut Prober) -> T) -> T {
-        let (start, share) = (Instant::now(), self.budget.mul_f64((2.0 / self.groups.max(1) as f64).min(1.0)));
+    /// Runs a search within its share of the budget. Most take a moment, so each may have twice an even share. A failure
+    /// matters more than a hazard, and may have eight, up to half of what is left.
+    fn search<T>(&mut self, target: &Target, is_hazard: bool, search: impl FnOnce(&mut Prober) -> T) -> T {
+        let even = 1.0 / self.groups.max(1) as f64;
+        let part = (2.0 * even).clamp(if is_hazard { 0.0 } else { (8.0 * even).min(0.5) }, 1.0);
+        let (start, share) = (Instant::now(), self.budget.mul_f64(part));
         let found = search(&mut Prober::new(target, self.settings, Some(start + share)));
         self.budget = self.budget.saturating_sub(start.elapsed());
         found
@@ -75,7 +78,8 @@ impl Inquiry<'_> {
         drop(prober);
         let mut findings = Vec::new();
         for group in group::by_cause(cases, results, &named_by, self.foreign) {
-            let faults = self.search(target, |prober| faults(group, prober));
+            let faults =
+                self.search(target, group.members[0].result.verdict == Verdict::Hazard, |prober| faults(group, prober));
             self.groups = self.groups.saturating_sub(1);
             findings.extend(faults.into_iter().map(|fault| self.finding(target, fault, cases, results)));
         }

@@ -89,10 +89,10 @@ fn convert(text: &str) -> Imported {
     let text = Regex::new(r"\x1B\[[0-9;]*m").expect("valid").replace_all(text, "");
     // `OP(key=...)`, or two fields of a CSV as the peer or a spreadsheet writes them.
     let pattern =
-        Regex::new(r#"(?-u:\b)([A-Z][A-Z0-9_]+)(?:\(|"?[,;\t]"?)([A-Za-z_0-9]+=[^()";\t\r\n]*)"#).expect("valid");
+        Regex::new(r#"(?-u:\b)([A-Z][A-Z0-9_]+)(\(|"?[,;\t]"?)([A-Za-z_0-9]+=[^()";\t\r\n]*)(\)?)"#).expect("valid");
     let (mut imported, mut seen, mut unknown) = (Imported::default(), HashSet::new(), BTreeSet::new());
     let (mut others, mut left_out) = (BTreeMap::<&str, usize>::new(), BTreeMap::<String, usize>::new());
-    for (_, [op, keys]) in
+    for (_, [op, opening, keys, closing]) in
         pattern.captures_iter(&text).map(|found| found.extract()).filter(|(_, parts)| seen.insert(*parts))
     {
         let keys = Keys::parse(keys);
@@ -100,6 +100,8 @@ fn convert(text: &str) -> Imported {
             *others.entry(op).or_default() += 1;
             continue;
         };
+        // A line that was wrapped or cut would otherwise run with defaults.
+        let id = if opening == "(" && closing.is_empty() { Err("its line is cut short".to_owned()) } else { id };
         match id.and_then(|id| {
             id.parse::<Case>()
                 .map_err(|error| error.to_string().split([';', '(']).next().unwrap_or_default().trim().to_owned())
@@ -183,6 +185,12 @@ mod tests {
             let imported = convert(line);
             assert_eq!((imported.ids, imported.remarks), (vec![id.to_owned()], Vec::new()));
         }
+    }
+
+    #[test]
+    fn half_a_line_is_no_case() {
+        let imported = convert("MUL_MAT(type_a=f16,type_b=f32,m=16,n=9,k=25\n6,bs=[2,3]): FAIL");
+        assert!(imported.ids.is_empty() && imported.remarks[0].contains("cut short"));
     }
 
     #[test]

@@ -2,18 +2,23 @@
 
 use std::{
     collections::HashMap,
+    ops::Range,
+    panic, thread,
     time::{Duration, Instant},
 };
 
-use conform_backends::Target;
+use conform_backends::{Answer, Target};
 use conform_ops::{Case, Op};
 use conform_reports::{CaseResult, Verdict};
 
-use super::{Outcome, Runner, Settings, history::Search, prepare::Prepared, result::Blank};
+use super::{Outcome, Preparer, Runner, Settings, history::Search, prepare::Prepared, result::Blank};
 use crate::system;
 
 /// A target that hangs on this many cases in a row is given up.
 const MAX_HANGS: usize = 10;
+/// After each so many crashes or hangs in a row, one of two small cases shows whether the device works at all.
+const SUSPICIOUS_LOSSES: usize = 5;
+const CANARIES: [&str; 2] = ["soft_max/heads=1,n=1,kv=32", "rms_norm/d=32,n=1"];
 /// How often a wrong answer is at least asked for again, to tell a fault from a race.
 const REPEATS: usize = 2;
 /// Results of one op, verdict and cause that are always retried alone.
@@ -21,6 +26,18 @@ const ALWAYS_ALONE: usize = 2;
 /// Starting a worker takes seconds on a GPU, so further failures are retried alone only for this long, and for a
 /// quarter of the run's time.
 const RETRY_TIME: Duration = Duration::from_secs(20);
+
+const WAS_KILLED: &str = "its worker was killed from outside, and it was run again";
+/// A smaller answer is judged in less time than a thread takes to start.
+const OVERLAP_BYTES: usize = 8 << 10;
+
+/// A case's first run.
+struct Asked {
+    answer: Result<Answer, Box<CaseResult>>,
+    /// What ran before it in its worker.
+    earlier: Range<usize>,
+    has_kept_worker: bool,
+}
 
 pub(super) struct Lane<'a> {
     pub target: &'a Target,
@@ -32,13 +49,25 @@ pub(super) struct Lane<'a> {
     start: Instant,
     retrying: Duration,
     results: Vec<CaseResult>,
+    /// The next case, if the device ran it while the last one was being judged.
+    ahead: Option<Asked>,
 }
 
 impl<'a> Lane<'a> {
     pub fn new(target: &'a Target, settings: &Settings) -> Lane<'a> {
         let (runner, search) = (Runner::new(target, settings), Search::new(settings));
-        let (confirmed, retrying, results) = Default::default();
-        Lane { target, runner, repeat: settings.repeat, search, confirmed, start: Instant::now(), retrying, results }
+        let (confirmed, retrying, results, ahead) = Default::default();
+        Lane {
+            target,
+            runner,
+            repeat: settings.repeat,
+            search,
+            confirmed,
+            start: Instant::now(),
+            retrying,
+            results,
+            ahead,
+        }
     }
 
     pub fn finish(self) -> Outcome {
@@ -50,12 +79,16 @@ impl<'a> Lane<'a> {
         self.results.push(result);
     }
 
-    /// Runs the next case, or skips it for the given reason.
-    pub fn run(&mut self, case: &Case, prepared: Result<&Prepared, &str>) -> &CaseResult {
+    /// Runs the next case, or skips it for the given reason. `next` is the one after it, if that is ready.
+    pub fn run(&mut self, case: &Case, prepared: Result<&Prepared, &str>, next: Option<&Prepared>) -> &CaseResult {
+        let asked = self.ahead.take();
         let blank = || Blank::new(self.target, case);
         let (pending, skipped) = (blank().not_run(Verdict::Skipped, CaseResult::INTERRUPTED), blank());
         let result = match prepared {
-            Ok(prepared) if !system::interrupted() => self.settle(prepared),
+            Ok(prepared) if !system::interrupted() => {
+                let asked = asked.unwrap_or_else(|| self.ask(prepared));
+                self.settle(prepared, asked, next)
+            }
             Ok(_) => pending.clone(),
             Err(reason) => skipped.not_run(Verdict::Skipped, reason),
         };
@@ -65,11 +98,62 @@ impl<'a> Lane<'a> {
         if tested.take_while(|result| result.verdict == Verdict::Timeout).count() >= MAX_HANGS {
             self.runner.lost.get_or_insert(format!("it hung on {MAX_HANGS} cases in a row"));
         }
+        if self.results[self.results.len() - 1].verdict.is_tested() && self.runner.lost.is_none() {
+            self.check_device(case);
+        }
         &self.results[self.results.len() - 1]
     }
 
-    fn settle(&mut self, prepared: &Prepared) -> CaseResult {
-        let first = self.runner.attempt(prepared);
+    /// Gives the target up if it has stopped working. The cases that it lost on the way are not to blame for that.
+    fn check_device(&mut self, last: &Case) {
+        let is_loss = |result: &CaseResult| matches!(result.verdict, Verdict::Crash | Verdict::Timeout);
+        let mut tested = self.results.iter_mut().rev().filter(|result| result.verdict.is_tested()).peekable();
+        let mut losses: Vec<_> = std::iter::from_fn(|| tested.next_if(|result| is_loss(result))).collect();
+        if losses.is_empty() || !losses.len().is_multiple_of(SUSPICIOUS_LOSSES) {
+            return;
+        }
+        let canary = CANARIES.iter().map(|id| id.parse::<Case>().expect("valid")).find(|case| case.op() != last.op());
+        let canary = Preparer::new(&Settings::new(0)).prepare(&canary.expect("they differ"));
+        if !canary.is_ok_and(|canary| is_loss(&self.runner.sibling().attempt(&canary))) {
+            return;
+        }
+        let reason = "the device is lost: it crashes or hangs even on a trivial case, in a fresh worker";
+        // The first loss may have caused it. A device that never worked keeps them all, as its only evidence.
+        if tested.peek().is_some() {
+            losses.pop();
+            for result in losses {
+                let detail = Some(reason.to_owned());
+                *result = CaseResult { detail, ..CaseResult::new(&result.target, &result.case, Verdict::Skipped) };
+            }
+        }
+        (self.runner.lost, self.ahead) = (Some(reason.to_owned()), None);
+    }
+
+    fn ask(&mut self, prepared: &Prepared) -> Asked {
+        let answer = self.runner.ask(&prepared.case, &prepared.problem);
+        Asked { answer, earlier: self.runner.earlier(), has_kept_worker: self.runner.has_worker() }
+    }
+
+    /// Judges an answer, and keeps the device busy meanwhile.
+    fn judge(&mut self, prepared: &Prepared, answer: &Answer, next: Option<&Prepared>) -> CaseResult {
+        let Some(next) = next else { return self.runner.judge(prepared, answer) };
+        let judged = thread::scope(|scope| {
+            let judging = scope.spawn(|| prepared.judge(&answer.outputs));
+            self.ahead = Some(self.ask(next));
+            judging.join()
+        });
+        self.runner.result(&prepared.case, answer, judged.unwrap_or_else(|bug| panic::resume_unwind(bug)))
+    }
+
+    fn settle(&mut self, prepared: &Prepared, asked: Asked, next: Option<&Prepared>) -> CaseResult {
+        let first = match asked.answer {
+            Ok(answer) => {
+                let is_worth_it = answer.outputs.iter().any(|bytes| bytes.len() >= OVERLAP_BYTES);
+                let next = next.filter(|_| is_worth_it && self.repeat == 1 && self.runner.has_worker());
+                self.judge(prepared, &answer, next)
+            }
+            Err(result) => *result,
+        };
         if first.verdict == Verdict::Pass {
             let wrong =
                 (1..self.repeat).map(|_| self.runner.attempt(prepared)).find(|again| again.verdict.is_finding());
@@ -78,9 +162,16 @@ impl<'a> Lane<'a> {
         if !first.verdict.is_finding() {
             return first;
         }
-        let earlier = self.runner.earlier().to_vec();
-        let mut repeats = (0..REPEATS.max(self.repeat - 1))
-            .map_while(|_| self.runner.has_worker().then(|| self.runner.attempt(prepared)));
+        if first.cause.as_deref() == Some(system::KILLED) {
+            // No kernel sends such a signal. If it makes the system do so, by taking all memory, it will again.
+            let again = self.runner.attempt(prepared);
+            return CaseResult { note: again.note.or(Some(WAS_KILLED.to_owned())), ..again };
+        }
+        let earlier = self.runner.history[asked.earlier].to_vec();
+        let mut repeats = (0..REPEATS.max(self.repeat - 1)).map_while(|round| {
+            (if round == 0 { asked.has_kept_worker } else { self.runner.has_worker() })
+                .then(|| self.runner.attempt(prepared))
+        });
         let has_passed = repeats.any(|again| again.verdict == Verdict::Pass);
         let kind = (prepared.case.op(), first.verdict, first.cause.clone());
         if !has_passed && !self.is_worth_retrying(&kind, &earlier) {
@@ -100,6 +191,7 @@ impl<'a> Lane<'a> {
         }
         // Whatever went wrong in this worker must not be laid on the cases to come.
         self.runner.restart();
+        self.ahead = None;
         match self.search.provokers(self.runner.sibling(), &earlier, prepared) {
             Some(after) => {
                 let after = after.iter().map(Case::to_string).collect();

@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use conform_backends::{Family, Target};
+use conform_backends::Target;
 use conform_ops::Case;
 use conform_reference::Class;
 use conform_reports::CaseResult;
@@ -27,7 +27,10 @@ pub(crate) use result::Blank;
 pub(crate) use runner::Runner;
 use supply::Supply;
 
-use crate::{bundle::Bundle, system};
+use crate::{bundle::Bundle, system, targets::is_host};
+
+/// What the harness and a worker take before they have a case.
+pub(crate) const OWN_BYTES: u64 = 64 << 20;
 
 /// Why a case is skipped after the deadline.
 pub(crate) const OUT_OF_TIME: &str = "out of time";
@@ -47,6 +50,8 @@ pub(crate) struct Settings {
     pub bundles: Arc<Vec<Bundle>>,
     /// When cases are no longer started, or waited for.
     pub deadline: Option<Instant>,
+    /// The bytes that all processes may take together.
+    pub memory: Option<u64>,
 }
 
 impl Settings {
@@ -60,7 +65,13 @@ impl Settings {
             library: None,
             bundles: Arc::default(),
             deadline: None,
+            memory: None,
         }
+    }
+
+    /// What `memory` leaves to cases. The rest is for the processes themselves, and for what allocators hold on to.
+    fn room(&self) -> Option<u64> {
+        self.memory.map(|bytes| bytes.saturating_sub(OWN_BYTES) / 4 * 3)
     }
 
     pub fn bundle(&self, case: &Case) -> Option<&Bundle> {
@@ -78,10 +89,8 @@ pub(crate) struct Outcome {
 
 /// What a target shares with the others on its hardware. Cards of one model differ only in their numbers.
 fn device(target: &Target) -> Option<(&str, &str)> {
-    let is_host =
-        target.family() == Family::Cpu || ["CPU", "BLAS", "AMX"].iter().any(|name| target.device.starts_with(name));
     let number = target.device.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
-    (!is_host).then(|| (target.description.split(" (").next().unwrap_or_default(), number.unwrap_or_default()))
+    (!is_host(target)).then(|| (target.description.split(" (").next().unwrap_or_default(), number.unwrap_or_default()))
 }
 
 /// Gives the outcome of each target. What `earlier` has a result for is not run again, and `record` hears of each new
@@ -112,7 +121,7 @@ pub(crate) fn run(
         (Mutex::new((Progress::new(cases.len(), targets.len(), earlier.len()), record)), Mutex::new(()));
     let listeners = || listeners.lock().expect("no holder panics");
 
-    let work = |lanes: &mut [Lane], supply: Supply| {
+    let work = |lanes: &mut [Lane], mut supply: Supply| {
         for (case, is_open) in cases.iter().zip(&is_open) {
             let job = if *is_open && !system::interrupted() { supply.next() } else { None };
             let _turn = job.as_ref().filter(|job| job.is_solitary).map(|_| turn.lock());
@@ -125,7 +134,11 @@ pub(crate) fn run(
             for lane in lanes.iter_mut() {
                 if let Some(result) = known(lane.target, case) {
                     lane.adopt(result.clone());
-                } else if let Some(result) = Some(lane.run(case, prepared)).filter(|result| !result.is_pending()) {
+                    continue;
+                }
+                let next = supply.peek().and_then(|job| job.prepared.as_ref().ok());
+                let next = next.filter(|next| known(lane.target, &next.case).is_none());
+                if let Some(result) = Some(lane.run(case, prepared, next)).filter(|result| !result.is_pending()) {
                     let (progress, record) = &mut *listeners();
                     progress.record(result);
                     record(result);

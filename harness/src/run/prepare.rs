@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use conform_ops::{Case, Cost, Problem};
+use conform_ops::{Case, Op, Problem, Value};
 use conform_reference::{Class, Judgement, Reference};
 use serde_bytes::ByteBuf;
 
@@ -45,10 +45,17 @@ impl Prepared {
     }
 }
 
-/// Tensors exist as generated, encoded, received and placed. Each reference value has five f64 sums, twice while
-/// they are gathered, and when judged an allowance and a decoded answer.
-pub(super) fn memory_needed(cost: Cost) -> f64 {
-    5.0 * cost.bytes + 96.0 * cost.values
+/// Tensors exist as generated, received, placed and read back. Each reference value has five f64 sums, and when judged
+/// an allowance, a decoded answer, and a second allowance if it is wrong. And each of the reference's threads holds 16
+/// rows or contexts in f64, however few tokens there are.
+pub(super) fn memory_needed(case: &Case) -> f64 {
+    let (cost, threads) = (case.cost(), rayon::current_num_threads().min(8) as f64);
+    let long = match (case.op(), case.get("k"), case.get("kv")) {
+        (Op::MulMat | Op::MulMatId | Op::MoeFfn, Some(&Value::Int(len)), _)
+        | (Op::FlashAttn, _, Some(&Value::Int(len))) => len,
+        _ => 0,
+    };
+    4.0 * cost.bytes + 96.0 * cost.values + 450.0 * threads * long as f64
 }
 
 /// Each error is why the case must be skipped.
@@ -63,16 +70,15 @@ impl Preparer {
     }
 
     pub fn problem(&mut self, case: &Case) -> Result<Problem, String> {
-        let needed = memory_needed(case.cost());
-        if needed > GIB / 8.0 {
-            let available = system::available_memory() as f64;
-            if needed > available {
-                return Err(format!(
-                    "it needs {:.1} GiB of memory and {:.1} GiB is free",
-                    needed / GIB,
-                    available / GIB
-                ));
-            }
+        let needed = memory_needed(case);
+        let lacks = |limit: u64, what| {
+            format!("it needs {:.2} GiB of memory and {what} {:.2} GiB", needed / GIB, limit as f64 / GIB)
+        };
+        if let Some(room) = self.settings.room().filter(|&room| needed > room as f64) {
+            return Err(lacks(room, "--memory leaves it"));
+        }
+        if let Some(free) = (needed > GIB / 8.0).then(system::available_memory).filter(|&free| needed > free as f64) {
+            return Err(lacks(free, "what is free is"));
         }
         if let Some(bundle) = self.settings.bundle(case) {
             return Ok(bundle.problem.clone());
@@ -87,14 +93,14 @@ impl Preparer {
 
     /// For a case that is run and not judged.
     pub fn frame(&mut self, case: &Case) -> Result<Frame, String> {
-        self.problem(case).map(|problem| Frame::of(&problem))
+        self.problem(case).map(|problem| Frame::of_problem(&problem))
     }
 
     pub fn with_reference(&self, problem: &Problem) -> Prepared {
         Prepared {
             case: problem.case.clone(),
             reference: Reference::new(problem),
-            problem: Frame::of(problem),
+            problem: Frame::of_problem(problem),
             loosest: self.settings.loosest,
             output_bytes: problem.outputs.iter().map(|output| output.layout.bytes() * problem.rounds()).collect(),
             last_judged: Mutex::default(),

@@ -1,9 +1,13 @@
 //! Runs cases on one target, in a worker that is restarted whenever it is lost or cannot be trusted.
 
-use std::time::{Duration, Instant};
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 use conform_backends::{Answer, Refusal, Target};
 use conform_ops::{Case, DType, Op, Value};
+use conform_reference::Judgement;
 use conform_reports::{CaseResult, Verdict};
 
 use super::{Settings, prepare::Prepared, result::Blank};
@@ -24,8 +28,9 @@ const SLOWEST_TOKENS: u64 = 500;
 pub(crate) struct Runner<'a> {
     pub target: &'a Target,
     worker: Option<Worker>,
-    /// The cases that the latest worker has been given, in order.
-    history: Vec<Case>,
+    /// The cases that workers have been given, in order, and the first of the latest worker.
+    pub history: Vec<Case>,
+    first: usize,
     fixed_timeout: Option<Duration>,
     /// A case that is still running then is given up, and not blamed.
     pub deadline: Option<Instant>,
@@ -43,6 +48,7 @@ impl<'a> Runner<'a> {
             target,
             worker: None,
             history,
+            first: 0,
             fixed_timeout: settings.timeout,
             deadline: settings.deadline,
             slowest,
@@ -79,9 +85,9 @@ impl<'a> Runner<'a> {
         self.worker.is_some()
     }
 
-    /// What ran before the last case, in its worker.
-    pub fn earlier(&self) -> &[Case] {
-        self.history.split_last().map_or(&[], |(_, earlier)| earlier)
+    /// Where in the history is what ran before the last case, in its worker.
+    pub fn earlier(&self) -> Range<usize> {
+        self.first..self.history.len().saturating_sub(1).max(self.first)
     }
 
     fn patience(&self, case: &Case) -> Patience {
@@ -99,7 +105,7 @@ impl<'a> Runner<'a> {
             return Err(reason.clone());
         }
         let worker = self.worker.take().map(Ok).unwrap_or_else(|| {
-            self.history.clear();
+            self.first = self.history.len();
             Worker::open(self.target)
         });
         worker.map_err(|reason| self.lost.insert(format!("it cannot be opened: {}", reason.trim())).clone())
@@ -107,9 +113,8 @@ impl<'a> Runner<'a> {
 
     /// The target's answer, or else the case's result.
     pub fn ask(&mut self, case: &Case, problem: &Frame) -> Result<Answer, Box<CaseResult>> {
-        let blank = || Blank::new(self.target, case);
-        let (blank, taken) = (blank(), self.take_worker());
-        let mut worker = match taken {
+        let blank = Blank::new(self.target, case);
+        let mut worker = match self.take_worker() {
             Ok(worker) => worker,
             Err(reason) => return Err(Box::new(blank.not_run(Verdict::Skipped, &reason))),
         };
@@ -157,8 +162,13 @@ impl<'a> Runner<'a> {
 
     /// The result of an answer that [`Runner::ask`] gave.
     pub fn judge(&mut self, prepared: &Prepared, answer: &Answer) -> CaseResult {
-        let blank = Blank::new(self.target, &prepared.case);
-        match prepared.judge(&answer.outputs) {
+        self.result(&prepared.case, answer, prepared.judge(&answer.outputs))
+    }
+
+    /// The same, once it has been judged.
+    pub fn result(&mut self, case: &Case, answer: &Answer, judgement: Option<Judgement>) -> CaseResult {
+        let blank = Blank::new(self.target, case);
+        match judgement {
             Some(judgement) => blank.judged(judgement, &answer.damage),
             None => {
                 let stderr = self.worker.take().map(Worker::stop).unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, Condvar, Mutex,
-        mpsc::{self, Receiver, RecvTimeoutError},
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
     },
     thread,
     time::{Duration, Instant},
@@ -17,11 +17,12 @@ use crate::system;
 /// What the cases that are ready or running may take together. One that needs half of it is alone in memory.
 const ROOM_BYTES: u64 = 2 << 30;
 /// How far the fastest device may be ahead of the slowest.
-const MAX_CASES: u64 = 16;
+const MAX_CASES: u64 = 32;
+/// Cases that are prepared at once. Large ones share their work out besides.
+const MAX_PRODUCERS: usize = 8;
 
-#[derive(Default)]
 struct Room {
-    taken: Mutex<u64>,
+    free: Mutex<u64>,
     freed: Condvar,
 }
 
@@ -38,21 +39,52 @@ struct Lease(Arc<Room>, u64);
 
 impl Lease {
     fn wait_for(room: &Arc<Room>, bytes: u64) -> Lease {
-        let taken = room.taken.lock().expect("no holder panics");
-        *room.freed.wait_while(taken, |taken| *taken + bytes > ROOM_BYTES).expect("no holder panics") += bytes;
+        let free = room.free.lock().expect("no holder panics");
+        *room.freed.wait_while(free, |free| *free < bytes).expect("no holder panics") -= bytes;
         Lease(Arc::clone(room), bytes)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        *self.0.taken.lock().expect("no holder panics") -= self.1;
+        *self.0.free.lock().expect("no holder panics") += self.1;
         self.0.freed.notify_all();
     }
 }
 
+/// A job that is being prepared.
+type Promise = Receiver<Arc<Job>>;
+
+/// Hands cases to producers in their order, each with its room and its place in every queue.
+struct Dispatcher {
+    cases: std::vec::IntoIter<Case>,
+    queues: Vec<Sender<Promise>>,
+    room: Arc<Room>,
+    room_bytes: u64,
+}
+
+impl Dispatcher {
+    fn next(&mut self) -> Option<(Case, bool, Lease, Vec<Sender<Arc<Job>>>)> {
+        let case = self.cases.next()?;
+        let needed = memory_needed(&case) as u64;
+        let is_solitary = needed > self.room_bytes / 2;
+        let bytes = if is_solitary { self.room_bytes } else { needed.max(self.room_bytes / MAX_CASES) };
+        let promise = |queue: &Sender<Promise>| {
+            let (sender, promise) = mpsc::channel();
+            _ = queue.send(promise);
+            sender
+        };
+        Some((case, is_solitary, Lease::wait_for(&self.room, bytes), self.queues.iter().map(promise).collect()))
+    }
+}
+
 /// One device's queue.
-pub(super) struct Supply(Receiver<Arc<Job>>, Option<Instant>);
+pub(super) struct Supply {
+    queue: Receiver<Promise>,
+    promise: Option<Promise>,
+    ready: Option<Arc<Job>>,
+    deadline: Option<Instant>,
+}
 
 fn is_over(deadline: Option<Instant>) -> bool {
     system::interrupted() || deadline.is_some_and(|deadline| Instant::now() > deadline)
@@ -61,27 +93,48 @@ fn is_over(deadline: Option<Instant>) -> bool {
 impl Supply {
     /// A queue for each of so many devices, with a job for each case.
     pub fn start(cases: Vec<Case>, devices: usize, settings: &Settings) -> Vec<Supply> {
-        let (senders, queues): (Vec<_>, Vec<_>) = (0..devices).map(|_| mpsc::channel()).unzip();
-        let (mut preparer, room, deadline) = (Preparer::new(settings), Arc::default(), settings.deadline);
-        // Not joined, so that an interrupt need not wait for a large reference.
-        thread::spawn(move || {
-            for case in cases.iter().take_while(|_| !is_over(deadline)) {
-                let needed = memory_needed(case.cost()) as u64;
-                let is_solitary = needed > ROOM_BYTES / 2;
-                let _lease =
-                    Lease::wait_for(&room, if is_solitary { ROOM_BYTES } else { needed.max(ROOM_BYTES / MAX_CASES) });
-                let job = Arc::new(Job { prepared: preparer.prepare(case), is_solitary, _lease });
-                senders.iter().for_each(|sender| _ = sender.send(Arc::clone(&job)));
-            }
-        });
-        queues.into_iter().map(|queue| Supply(queue, deadline)).collect()
+        let (queues, receivers): (Vec<_>, Vec<_>) = (0..devices).map(|_| mpsc::channel()).unzip();
+        // Each device has its own copies of a case's tensors and answer.
+        let room_bytes = settings.room().map_or(ROOM_BYTES, |room| ROOM_BYTES.min(room / devices.max(1) as u64));
+        let room = Arc::new(Room { free: Mutex::new(room_bytes), freed: Condvar::new() });
+        let dispatcher = Arc::new(Mutex::new(Dispatcher { cases: cases.into_iter(), queues, room, room_bytes }));
+        for _ in 0..rayon::current_num_threads().min(MAX_PRODUCERS) {
+            let (mut preparer, dispatcher, deadline) =
+                (Preparer::new(settings), Arc::clone(&dispatcher), settings.deadline);
+            let next = move || dispatcher.lock().ok()?.next().filter(|_| !is_over(deadline));
+            // Not joined, so that an interrupt need not wait for a large reference.
+            thread::spawn(move || {
+                while let Some((case, is_solitary, _lease, promises)) = next() {
+                    let job = Arc::new(Job { prepared: preparer.prepare(&case), is_solitary, _lease });
+                    promises.iter().for_each(|promise| _ = promise.send(Arc::clone(&job)));
+                }
+            });
+        }
+        receivers
+            .into_iter()
+            .map(|queue| Supply { queue, promise: None, ready: None, deadline: settings.deadline })
+            .collect()
+    }
+
+    fn wait(&mut self, time: Duration) -> Result<Arc<Job>, RecvTimeoutError> {
+        if let Some(job) = self.ready.take() {
+            return Ok(job);
+        }
+        let promise = self.promise.take().map_or_else(|| self.queue.recv_timeout(time), Ok)?;
+        promise.recv_timeout(time).inspect_err(|_| self.promise = Some(promise))
+    }
+
+    /// The job that [`Supply::next`] will give, if it is ready.
+    pub fn peek(&mut self) -> Option<&Job> {
+        self.ready = self.wait(Duration::ZERO).ok();
+        self.ready.as_deref()
     }
 
     /// `None` after an interrupt, or the deadline.
-    pub fn next(&self) -> Option<Arc<Job>> {
+    pub fn next(&mut self) -> Option<Arc<Job>> {
         loop {
-            match self.0.recv_timeout(Duration::from_millis(50)) {
-                _ if is_over(self.1) => return None,
+            match self.wait(Duration::from_millis(50)) {
+                _ if is_over(self.deadline) => return None,
                 Ok(job) => return Some(job),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => panic!("preparing a case failed"),

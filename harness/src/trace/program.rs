@@ -43,12 +43,10 @@ fn ending(status: ExitStatus) -> Ending {
     // A shell in between reports a signal as 128 more.
     let signal = status.signal().or(status.code().map(|code| code - 128));
     let how = format!("the program ended with {status}");
-    match signal {
+    match signal.and_then(system::fault) {
         _ if status.success() || system::interrupted() => Ending::Well,
-        Some(libc::SIGABRT) => Ending::Crashed("abort", how),
-        Some(libc::SIGSEGV | libc::SIGBUS) => Ending::Crashed("segfault", how),
-        Some(libc::SIGILL) => Ending::Crashed("illegal-instruction", how),
-        _ => Ending::Failed(how),
+        Some(cause) => Ending::Crashed(cause, how),
+        None => Ending::Failed(how),
     }
 }
 

@@ -83,7 +83,7 @@ impl Worker {
 
     /// Runs the problem in a frame. After a [`Loss`] the worker is gone.
     pub fn run(&mut self, problem: &Frame, patience: Patience) -> Result<Result<Answer, Refusal>, Loss> {
-        self.0.ask(problem, patience)
+        self.0.ask_for(problem, patience, Frame::into_answer)
     }
 
     /// Ends the worker, and gives the end of what it printed during the last request.

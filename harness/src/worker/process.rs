@@ -74,11 +74,12 @@ impl Process {
         let mut command = Command::new(std::env::current_exe()?);
         // Otherwise an abort in ggml starts a debugger, and its stack buries the message.
         command.arg("worker").env("GGML_NO_BACKTRACE", "1");
-        system::rest_idle_threads(&mut command);
+        system::pass_on_limits(&mut command);
         system::shield_from_interrupts(&mut command);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((mut stdin, mut stdout), mut stderr) = pipes.expect("all three are piped");
+        system::widen_pipes(&stdin, &stdout);
 
         // Pipes block without a deadline, so threads do the blocking.
         let ((requests, to_send), (received, replies)) = (mpsc::channel::<Frame>(), mpsc::channel());
@@ -110,6 +111,16 @@ impl Process {
 
     /// Sends a request and waits for its reply.
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Frame, patience: Patience) -> Result<T, Loss> {
+        self.ask_for(request, patience, Frame::decode)
+    }
+
+    /// The same for a reply that `read` makes sense of.
+    pub fn ask_for<T>(
+        &mut self,
+        request: &Frame,
+        patience: Patience,
+        read: fn(Frame) -> io::Result<T>,
+    ) -> Result<T, Loss> {
         self.tail.lock().expect("no holder panics").clear();
         // If the pipe's thread is gone, waiting finds that out.
         let _ = self.requests.send(request.clone());
@@ -117,7 +128,7 @@ impl Process {
         let (step, mut is_compiling) = ((patience.time / 2).clamp(POLL, SAMPLE), false);
         while waited < if is_compiling { patience.while_compiling } else { patience.time } {
             if let Some(reply) = self.wait(step)? {
-                return Ok(reply);
+                return read(reply).map_err(|_| self.post_mortem());
             }
             if patience.deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 return Err(Loss::OutOfTime);
@@ -140,11 +151,11 @@ impl Process {
     }
 
     /// The reply, if it comes in time.
-    fn wait<T: DeserializeOwned>(&mut self, time: Duration) -> Result<Option<T>, Loss> {
+    fn wait(&mut self, time: Duration) -> Result<Option<Frame>, Loss> {
         // Counting polls and not the clock means that a suspended run, or a sleeping laptop, accuses nothing.
         for _ in 0..time.as_millis().div_ceil(POLL.as_millis()) {
             match self.replies.recv_timeout(POLL) {
-                Ok(reply) => return reply.decode().map(Some).map_err(|_| self.post_mortem()),
+                Ok(reply) => return Ok(Some(reply)),
                 _ if system::interrupted() => return Err(Loss::Interrupted),
                 Err(RecvTimeoutError::Disconnected) => return Err(self.post_mortem()),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -173,8 +184,7 @@ impl Process {
     }
 
     fn kill(&mut self) {
-        // It may have ended already.
-        let _ = self.child.kill();
+        system::kill(&mut self.child);
         self.wait_briefly();
     }
 

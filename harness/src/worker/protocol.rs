@@ -1,15 +1,16 @@
-//! What passes through a worker's pipes: frames of a length and a postcard message.
+//! What passes through a worker's pipes: frames of a postcard message and some tensors.
 //!
 //! The first is a [`Request`], which says what the rest are.
 
 use std::{
     ffi::OsString,
-    io::{self, Read, Write},
-    sync::Arc,
+    io::{self, BufWriter, Read, Write},
 };
 
-use conform_backends::{Family, Target};
+use conform_backends::{Answer, Damage, Family, Refusal, Target};
+use conform_ops::{Case, Input, Layout, Output, Problem};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_bytes::ByteBuf;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
@@ -32,33 +33,92 @@ pub(super) enum Duty {
     Encode,
 }
 
-/// An encoded message, which can be sent to many workers without being copied.
-#[derive(Debug, Clone)]
-pub(crate) struct Frame(Arc<Vec<u8>>);
+/// A message. Tensors go from where they were made into the pipe, and from the pipe to where they stay.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Frame {
+    message: Vec<u8>,
+    /// Sent with each of their versions, and received as `tensors`.
+    inputs: Vec<Input>,
+    tensors: Vec<Vec<u8>>,
+}
+
+/// A problem without its bytes. Each input has a name, a layout, whether it is a weight, and a number of versions.
+type Outline = (Case, Vec<(String, Layout, bool, usize)>, Vec<Output>);
+
+fn versions(input: &Input) -> impl Iterator<Item = &[u8]> {
+    (0..).take_while(|&round| input.changes_in(round)).map(|round| input.bytes(round))
+}
+
+fn read_length(pipe: &mut impl Read) -> io::Result<u64> {
+    let mut length = [0; 8];
+    pipe.read_exact(&mut length).map(|()| u64::from_le_bytes(length))
+}
+
+fn read_part(pipe: &mut impl Read) -> io::Result<Vec<u8>> {
+    // A worker whose memory is corrupt may send any length. Reserving it touches no memory.
+    let (length, mut bytes) = (read_length(pipe)?, Vec::new());
+    bytes.try_reserve_exact(length as usize)?;
+    if pipe.take(length).read_to_end(&mut bytes)? as u64 != length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(bytes)
+}
 
 impl Frame {
-    pub fn of(message: &impl Serialize) -> Frame {
-        Frame(Arc::new(postcard::to_stdvec(message).expect("messages hold only what postcard can encode")))
+    pub(super) fn of(message: &impl Serialize) -> Frame {
+        let message = postcard::to_stdvec(message).expect("messages hold only what postcard can encode");
+        Frame { message, ..Frame::default() }
     }
 
     pub(super) fn decode<T: DeserializeOwned>(self) -> io::Result<T> {
-        postcard::from_bytes(&self.0).map_err(io::Error::other)
+        postcard::from_bytes(&self.message).map_err(io::Error::other)
+    }
+
+    /// It shares the problem's bytes.
+    pub fn of_problem(problem: &Problem) -> Frame {
+        let outline = |input: &Input| (input.name.clone(), input.layout, input.is_weight, versions(input).count());
+        let outline: Outline =
+            (problem.case.clone(), problem.inputs.iter().map(outline).collect(), problem.outputs.clone());
+        Frame { inputs: problem.inputs.clone(), ..Frame::of(&outline) }
+    }
+
+    pub(super) fn into_problem(mut self) -> io::Result<Problem> {
+        let mut tensors = std::mem::take(&mut self.tensors).into_iter();
+        let (case, inputs, outputs): Outline = self.decode()?;
+        let input = |(name, layout, is_weight, count): (String, _, _, _)| {
+            let input = Input::new(&name, layout, tensors.by_ref().take(count).collect());
+            if is_weight { input.weight() } else { input }
+        };
+        Ok(Problem { case, inputs: inputs.into_iter().map(input).collect(), outputs })
+    }
+
+    pub(super) fn of_answer(answer: Result<Answer, Refusal>) -> Frame {
+        let frame = Frame::of(&answer.as_ref().map(|answer| &answer.damage));
+        Frame {
+            tensors: answer.into_iter().flat_map(|answer| answer.outputs).map(ByteBuf::into_vec).collect(),
+            ..frame
+        }
+    }
+
+    pub(super) fn into_answer(mut self) -> io::Result<Result<Answer, Refusal>> {
+        let outputs = self.tensors.drain(..).map(ByteBuf::from).collect();
+        Ok(self.decode::<Result<Vec<Damage>, Refusal>>()?.map(|damage| Answer { outputs, damage }))
     }
 
     pub(super) fn write(&self, pipe: &mut impl Write) -> io::Result<()> {
-        pipe.write_all(&(self.0.len() as u64).to_le_bytes())?;
-        pipe.write_all(&self.0)
+        let tensors = self.inputs.iter().flat_map(versions).chain(self.tensors.iter().map(Vec::as_slice));
+        let (parts, mut pipe) = (Vec::from_iter([&self.message[..]].into_iter().chain(tensors)), BufWriter::new(pipe));
+        pipe.write_all(&(parts.len() as u64).to_le_bytes())?;
+        for part in parts {
+            pipe.write_all(&(part.len() as u64).to_le_bytes())?;
+            pipe.write_all(part)?;
+        }
+        pipe.flush()
     }
 
     pub(super) fn read(pipe: &mut impl Read) -> io::Result<Frame> {
-        let mut length = [0; 8];
-        pipe.read_exact(&mut length)?;
-        let length = u64::from_le_bytes(length);
-        // A worker whose memory is corrupt may send any length, so the buffer grows only with what arrives.
-        let mut bytes = Vec::with_capacity(length.min(1 << 26) as usize);
-        if pipe.take(length).read_to_end(&mut bytes)? as u64 != length {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        Ok(Frame(Arc::new(bytes)))
+        let (parts, message) = (read_length(pipe)?, read_part(pipe)?);
+        let tensors = (1..parts).map(|_| read_part(pipe)).collect::<io::Result<_>>()?;
+        Ok(Frame { message, inputs: Vec::new(), tensors })
     }
 }

@@ -3,8 +3,7 @@
 use std::{fs::File, io, path::Path, sync::mpsc, thread};
 
 use conform_backends::Witnessed;
-use conform_ops::{DType, Problem};
-use serde::{Serialize, de::DeserializeOwned};
+use conform_ops::DType;
 use serde_bytes::ByteBuf;
 
 use super::protocol::{Duty, Frame, Request};
@@ -31,35 +30,34 @@ fn answer_requests() -> io::Result<()> {
             Frame::of(&family.discover(lib.as_ref().map(Path::new))).write(&mut replies)
         }
         Request::Open(target, Duty::Run) => {
-            answer(replies, frames, target.open().map(Witnessed::new), |backend, problem: Problem| {
-                backend.execute(&problem)
+            answer(replies, frames, target.open().map(Witnessed::new), |backend, frame| {
+                Ok(Frame::of_answer(backend.execute(&frame.into_problem()?)))
             })
         }
-        Request::Open(target, Duty::Rehearse) => {
-            answer(replies, frames, target.open(), |backend, problem: Problem| backend.rehearse(&problem))
-        }
+        Request::Open(target, Duty::Rehearse) => answer(replies, frames, target.open(), |backend, frame| {
+            backend.rehearse(&frame.into_problem()?);
+            Ok(Frame::of(&()))
+        }),
         Request::Open(target, Duty::ListTypes) => {
             system::die_quietly();
-            answer(replies, frames, target.codec(), |codec, id| codec.foreign_type(id))
+            answer(replies, frames, target.codec(), |codec, frame| Ok(Frame::of(&codec.foreign_type(frame.decode()?))))
         }
-        Request::Open(target, Duty::Encode) => {
-            answer(replies, frames, target.codec(), |codec, (dtype, row_len, values): (DType, usize, ByteBuf)| {
-                codec
-                    .encode(dtype, row_len, &values)
-                    .map(|(blocks, decoded)| (ByteBuf::from(blocks), ByteBuf::from(decoded)))
-            })
-        }
+        Request::Open(target, Duty::Encode) => answer(replies, frames, target.codec(), |codec, frame| {
+            let (dtype, row_len, values): (DType, usize, ByteBuf) = frame.decode()?;
+            let encoded = codec.encode(dtype, row_len, &values);
+            Ok(Frame::of(&encoded.map(|(blocks, decoded)| (ByteBuf::from(blocks), ByteBuf::from(decoded)))))
+        }),
     }
 }
 
 /// Says whether opening worked, and then answers each frame.
-fn answer<S, Q: DeserializeOwned, R: Serialize>(
+fn answer<S>(
     mut replies: File,
     frames: mpsc::Receiver<Frame>,
     opened: Result<S, String>,
-    handle: impl Fn(&mut S, Q) -> R,
+    handle: impl Fn(&mut S, Frame) -> io::Result<Frame>,
 ) -> io::Result<()> {
     Frame::of(&opened.as_ref().map(drop)).write(&mut replies)?;
     let Ok(mut server) = opened else { return Ok(()) };
-    frames.into_iter().try_for_each(|frame| Frame::of(&handle(&mut server, frame.decode()?)).write(&mut replies))
+    frames.into_iter().try_for_each(|frame| handle(&mut server, frame)?.write(&mut replies))
 }

@@ -46,7 +46,8 @@ fn finding<'a>(run: &'a Run, op: &str, cause: &str) -> &'a Value {
 
 #[test]
 fn b9222_has_only_the_known_hazards_on_the_cpu_each_with_its_breaking_point() {
-    let Some(command) = gated("run --backend ggml:CPU --budget 600") else { return };
+    // The baseline has the copies to each of the build's devices, of which Vulkan's is one.
+    let Some(command) = gated("run --backend ggml:CPU --budget 600").and_then(with_lavapipe) else { return };
     let run = Run::of(command).exits(0);
     assert_eq!(run.without_a_pass("ggml:CPU"), [""; 0]);
     assert_eq!(findings(&run), CPU_HAZARDS, "{}", run.stdout);

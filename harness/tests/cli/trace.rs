@@ -57,7 +57,7 @@ fn assert_clean(program: &str, models: &[&str], gpu_layers: u32, target: &str) -
         assert!(run.cases(target, "pass").len() > 10 && !folder.path("conform-bundles").exists(), "{}", run.stdout);
         Some(run)
     });
-    runs.last()?
+    runs.collect::<Vec<_>>().pop()?
 }
 
 #[test]

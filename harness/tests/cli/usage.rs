@@ -17,6 +17,10 @@ fn mistakes_exit_2_and_say_what_was_meant() {
         ("run --shard 0/2", "I from 1 to N"),
         ("run --timeout 0", "seconds above 0"),
         ("run --require f23", "precision class"),
+        ("run --jobs 0", "--jobs"),
+        ("run --memory 4", "above 64MiB"),
+        ("run --memory lots", "such as 2GiB"),
+        ("run mul_mat/m=2000000000,k=2000000000", "TiB"),
         ("run --repeat 0", "--repeat"),
         ("run --dump /dev/null/folder", "cannot write to /dev/null/folder"),
         ("sweep mul_mat --over n=9..1", "FIRST at most LAST"),
@@ -95,5 +99,24 @@ fn the_manual_lists_the_keys_that_the_binary_has() {
     for op in conform_ops::Op::all() {
         let keys = Run::plain(conform(&format!("list --keys --op {op}"))).exits(0).stdout;
         assert!(manual.contains(&keys), "docs/cases.md should hold:\n{keys}");
+    }
+}
+
+#[test]
+fn every_verb_has_examples_and_completions() {
+    let script = Run::plain(conform("completions bash")).exits(0).stdout;
+    let mut bash = std::process::Command::new("bash");
+    bash.args([
+        "-c",
+        r#"eval "$0"; COMP_WORDS=(conform ''); COMP_CWORD=1; _conform conform '' conform; echo "${COMPREPLY[@]}""#,
+        &script,
+    ]);
+    let offered = Run::plain(bash).exits(0).stdout;
+    let verbs: Vec<&str> =
+        offered.split_whitespace().filter(|word| !word.starts_with('-') && *word != "help").collect();
+    assert!(verbs.contains(&"triage") && !verbs.contains(&"worker"), "{offered}");
+    for verb in verbs {
+        let help = Run::plain(conform(&format!("{verb} --help"))).exits(0).stdout;
+        assert!(help.contains(&format!("Examples:\n  conform {verb}")), "{help}");
     }
 }

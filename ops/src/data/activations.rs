@@ -67,12 +67,14 @@ impl Activations {
                     "exact" if round < self.sparse_rounds => self.sparse(token, round, stride, phase, rng, row),
                     "exact" => integers(rng, row),
                     "positive" => row.fill_with(|| 0.5 + rng.uniform()),
-                    _ => row.fill_with(|| rng.normal()),
+                    _ => rng.fill_normal(row, 1.0),
                 }
                 if self.profile == "outliers" {
                     loud.iter().for_each(|&(channel, size)| row[channel] = size * (0.5 + rng.uniform()));
                 }
-                row.iter_mut().for_each(|value| *value *= self.magnitude);
+                if self.magnitude != 1.0 {
+                    row.iter_mut().for_each(|value| *value *= self.magnitude);
+                }
             })
         };
         (0..self.rounds()).map(round).collect()

@@ -8,18 +8,18 @@ pub(crate) mod routing;
 mod source;
 mod weights;
 
-use half::{bf16, f16};
+use half::{bf16, f16, slice::HalfFloatSliceExt};
 use rayon::prelude::*;
 pub(crate) use rng::Rng;
 pub(crate) use source::{GRAPH_ROUNDS, Source};
 
-use crate::{DType, Layout};
+use crate::{DType, Layout, vectorized};
 
 /// What the gaps of a view hold: NaN as any float, and as the scale of a block.
 pub(crate) const GAP: u8 = 0xFF;
 
 /// Rows are generated in parallel only in runs of at least this many bytes.
-const PARALLEL_BYTES: usize = 1 << 16;
+const PARALLEL_BYTES: usize = 1 << 20;
 
 /// 2 to the power of `exponent`.
 pub(crate) fn pow2(exponent: i64) -> f64 {
@@ -28,42 +28,79 @@ pub(crate) fn pow2(exponent: i64) -> f64 {
 
 /// The bytes of a tensor whose rows are written by `fill`, which gets each row's index and a stream of its own.
 pub(crate) fn rows(layout: &Layout, rng: Rng, fill: impl Fn(usize, &mut Rng, &mut [u8]) + Sync) -> Vec<u8> {
+    rows_with(layout, rng, || (), |(), index, rng, row| fill(index, rng, row))
+}
+
+/// The same with scratch memory for each thread.
+fn rows_with<S>(
+    layout: &Layout,
+    rng: Rng,
+    scratch: impl Fn() -> S + Sync + Send,
+    fill: impl Fn(&mut S, usize, &mut Rng, &mut [u8]) + Sync,
+) -> Vec<u8> {
     let row_bytes = layout.dtype.row_bytes(layout.shape[0]);
-    let mut packed = vec![0; row_bytes * layout.rows()];
-    let each_row = packed.par_chunks_mut(row_bytes).with_min_len(PARALLEL_BYTES.div_ceil(row_bytes));
-    each_row.enumerate().for_each(|(index, row)| fill(index, &mut rng.at(index), row));
+    let least = PARALLEL_BYTES.div_ceil(row_bytes);
+    let fill = |scratch: &mut S, (index, row): (usize, &mut [u8])| fill(scratch, index, &mut rng.at(index), row);
     if layout.is_contiguous() {
-        return packed;
+        let mut bytes = vec![0; layout.bytes()];
+        bytes.par_chunks_mut(row_bytes).enumerate().with_min_len(least).for_each_init(scratch, fill);
+        return bytes;
     }
     let mut parent = vec![GAP; layout.bytes()];
-    for (index, row) in packed.chunks(row_bytes).enumerate() {
-        parent[layout.row(index)].copy_from_slice(row);
+    let mut starts: Vec<_> = (0..layout.rows()).map(|index| (layout.row(index).start, index)).collect();
+    starts.sort();
+    let (mut rest, mut taken, mut places) = (&mut parent[..], 0, Vec::with_capacity(starts.len()));
+    for (start, index) in starts {
+        let row;
+        ((row, rest), taken) = (rest[start - taken..].split_at_mut(row_bytes), start + row_bytes);
+        places.push((index, row));
     }
+    places.into_par_iter().with_min_len(least).for_each_init(scratch, fill);
     parent
 }
 
 /// As [`rows`] for floats or integers. `fill` gets a row of zeros, whose values are then rounded to the type.
 pub(crate) fn floats(layout: &Layout, rng: Rng, fill: impl Fn(usize, &mut Rng, &mut [f64]) + Sync) -> Vec<u8> {
-    rows(layout, rng, |index, rng, bytes| {
-        let mut values = vec![0.0; layout.shape[0]];
-        fill(index, rng, &mut values);
-        let pairs = bytes.chunks_exact_mut(layout.dtype.block_bytes()).zip(values);
+    let len = layout.shape[0];
+    let halves = if layout.dtype == DType::F16 { len } else { 0 };
+    let scratch = || (vec![0.0; len], vec![0.0f32; halves], vec![f16::ZERO; halves]);
+    rows_with(layout, rng, scratch, |(values, singles, halves), index, rng, bytes| {
+        values.fill(0.0);
+        fill(index, rng, values);
         match layout.dtype {
-            DType::F32 => pairs.for_each(|(bytes, value)| bytes.copy_from_slice(&(value as f32).to_le_bytes())),
-            DType::F16 => pairs.for_each(|(bytes, value)| bytes.copy_from_slice(&finite_f16(value).to_le_bytes())),
-            DType::BF16 => {
-                pairs.for_each(|(bytes, value)| bytes.copy_from_slice(&bf16::from_f32(value as f32).to_le_bytes()));
+            DType::F32 => store(values, bytes.as_chunks_mut().0, |value| (value as f32).to_le_bytes()),
+            DType::F16 => {
+                store(values, singles, within_f16);
+                halves.convert_from_f32_slice(singles);
+                store(halves, bytes.as_chunks_mut().0, f16::to_le_bytes);
             }
-            DType::I32 => pairs.for_each(|(bytes, value)| bytes.copy_from_slice(&(value as i32).to_le_bytes())),
-            DType::I64 => pairs.for_each(|(bytes, value)| bytes.copy_from_slice(&(value as i64).to_le_bytes())),
+            DType::BF16 => store(values, bytes.as_chunks_mut().0, |value| bf16::from_f32(value as f32).to_le_bytes()),
+            DType::I32 => store(values, bytes.as_chunks_mut().0, |value| (value as i32).to_le_bytes()),
+            DType::I64 => store(values, bytes.as_chunks_mut().0, |value| (value as i64).to_le_bytes()),
             other => panic!("{other} comes in blocks"),
         }
     })
 }
 
+fn store<A: Copy, B>(values: &[A], places: &mut [B], convert: impl Fn(A) -> B) {
+    vectorized(
+        #[inline(always)]
+        |_| {
+            for (place, value) in places.iter_mut().zip(values) {
+                *place = convert(*value);
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn within_f16(value: f64) -> f32 {
+    (if value.is_finite() { value.clamp(-65504.0, 65504.0) } else { value }) as f32
+}
+
 /// The nearest f16, which is infinite only if the value is. By way of f32, which every processor rounds alike.
 fn finite_f16(value: f64) -> f16 {
-    f16::from_f32(if value.is_finite() { value.clamp(-65504.0, 65504.0) } else { value } as f32)
+    f16::from_f32(within_f16(value))
 }
 
 /// A step near the golden section of `len` and coprime with it, so that any run of steps is spread evenly over

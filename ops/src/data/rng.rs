@@ -8,6 +8,7 @@ pub(crate) struct Rng(u64);
 
 const INCREMENT: u64 = 0x9E37_79B9_7F4A_7C15;
 
+#[inline(always)]
 fn mix(mut bits: u64) -> u64 {
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     bits = (bits ^ (bits >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
@@ -29,15 +30,37 @@ impl Rng {
         name.bytes().fold(self, |rng, byte| rng.at(byte.into()))
     }
 
+    #[inline(always)]
     pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(INCREMENT);
         mix(self.0)
     }
 
     pub fn fill(&mut self, bytes: &mut [u8]) {
-        for chunk in bytes.chunks_mut(8) {
-            chunk.copy_from_slice(&self.bits().to_le_bytes()[..chunk.len()]);
+        let (words, rest) = bytes.as_chunks_mut();
+        self.each(words, |rng| rng.bits().to_le_bytes());
+        if !rest.is_empty() {
+            rest.copy_from_slice(&self.bits().to_le_bytes()[..rest.len()]);
         }
+    }
+
+    /// [`Rng::normal`] times a deviation, for each value.
+    pub fn fill_normal(&mut self, values: &mut [f64], deviation: f64) {
+        self.each(values, |rng| deviation * rng.normal());
+    }
+
+    #[inline(always)]
+    fn each<T>(&mut self, values: &mut [T], draw: impl Fn(&mut Rng) -> T) {
+        let mut rng = *self;
+        *self = crate::vectorized(
+            #[inline(always)]
+            move |_| {
+                for value in values {
+                    *value = draw(&mut rng);
+                }
+                rng
+            },
+        );
     }
 
     /// Uniform in `0..count`.
@@ -61,9 +84,10 @@ impl Rng {
     }
 
     /// Bell-shaped with mean 0 and variance 1, within ±3.47: the sum of four uniform numbers.
+    #[inline(always)]
     pub fn normal(&mut self) -> f64 {
         let bits = self.bits();
-        let sum: u64 = (0..4).map(|part| (bits >> (16 * part)) & 0xFFFF).sum();
-        (sum as f64 - 2.0 * 65535.0) * (1.732_050_807_568_877_2 / 65536.0)
+        let pairs = (bits & 0xFFFF_0000_FFFF) + ((bits >> 16) & 0xFFFF_0000_FFFF);
+        (f64::from((pairs + (pairs >> 32)) as i32) - 2.0 * 65535.0) * (1.732_050_807_568_877_2 / 65536.0)
     }
 }

@@ -45,7 +45,7 @@ impl Source {
 
     /// Bell-shaped values with this standard deviation.
     pub fn normal(&self, name: &str, layout: Layout, deviation: f64) -> Input {
-        self.values(name, layout, |_, rng, row| row.fill_with(|| deviation * rng.normal()))
+        self.values(name, layout, |_, rng, row| rng.fill_normal(row, deviation))
     }
 
     /// Weights of any type, for a data profile and multiplied by `2^magnitude`.

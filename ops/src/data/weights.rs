@@ -48,7 +48,7 @@ pub(crate) fn tensor(layout: &Layout, profile: &str, magnitude: i64, rng: Rng) -
         Scales::Plain => row.fill_with(|| unit * rng.sign() * rng.int(1, 127) as f64 / 128.0),
         Scales::PowerOfTwo => row.fill_with(|| unit * rng.sign() * rng.int(1, 1023) as f64 / 1024.0),
         Scales::Free if profile == "positive" => row.fill_with(|| unit * (0.5 + rng.uniform()) / 4.0),
-        Scales::Free => row.fill_with(|| unit * rng.normal() / 4.0),
+        Scales::Free => rng.fill_normal(row, unit / 4.0),
     })
 }
 

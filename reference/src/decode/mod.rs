@@ -6,8 +6,7 @@ mod iq;
 mod k_quants;
 mod simple;
 
-use conform_ops::{DType, Input, Problem};
-use half::{bf16, f16};
+use conform_ops::{DType, Input, Problem, vectorized};
 use ndarray::Array4;
 
 /// Consecutive weights that share every scale and offset, in all types.
@@ -34,6 +33,12 @@ pub(crate) fn row(input: &Input, round: usize, index: usize, values: &mut [f64],
     }
 }
 
+/// Whole blocks of such a row, from the element `first` on.
+pub(crate) fn part(input: &Input, round: usize, index: usize, first: usize, values: &mut [f64]) {
+    let (dtype, bytes) = input.decodable_row(round, index);
+    decode_into(dtype, &bytes[dtype.row_bytes(first)..], values, &mut []);
+}
+
 /// The values of an input in a round, without the gaps of its view.
 pub(crate) fn flat(input: &Input, round: usize) -> Vec<f64> {
     let mut values = vec![0.0; input.layout.elements()];
@@ -57,49 +62,88 @@ pub(crate) fn array(input: &Input, round: usize) -> Array4<f64> {
 /// Decodes whole blocks. If `offsets` is not empty it gets, for each [`GROUP`], the constant that a kernel may
 /// split off the weights and multiply with the sum of the activations instead; floats leave it as it is.
 fn decode_into(dtype: DType, bytes: &[u8], values: &mut [f64], offsets: &mut [f64]) {
-    let floats = bytes.chunks_exact(dtype.block_bytes()).zip(values.iter_mut());
-    let format: fn(Block, usize, &mut Group) -> f64 = match dtype {
-        DType::F32 => return floats.for_each(|(at, value)| *value = f32::from_bits(Block(at).u32(0)).into()),
-        DType::F16 => return floats.for_each(|(at, value)| *value = Block(at).f16(0)),
-        DType::BF16 => return floats.for_each(|(at, value)| *value = bf16::from_bits(Block(at).u16(0)).to_f64()),
-        DType::I32 => return floats.for_each(|(at, value)| *value = (Block(at).u32(0) as i32).into()),
-        DType::I64 => return floats.for_each(|(at, value)| *value = Block(at).i64() as f64),
-        DType::Q4_0 => simple::q4_0,
-        DType::Q4_1 => simple::q4_1,
-        DType::Q5_0 => simple::q5_0,
-        DType::Q5_1 => simple::q5_1,
-        DType::Q8_0 => simple::q8_0,
-        DType::Q1_0 => simple::q1_0,
-        DType::Q2_0 => simple::q2_0,
-        DType::TQ1_0 => simple::tq1_0,
-        DType::TQ2_0 => simple::tq2_0,
-        DType::MXFP4 => simple::mxfp4,
-        DType::NVFP4 => simple::nvfp4,
-        DType::Q2_K => k_quants::q2_k,
-        DType::Q3_K => k_quants::q3_k,
-        DType::Q4_K => k_quants::q4_k,
-        DType::Q5_K => k_quants::q5_k,
-        DType::Q6_K => k_quants::q6_k,
-        DType::IQ1_S => iq::iq1_s,
-        DType::IQ1_M => iq::iq1_m,
-        DType::IQ2_XXS => iq::iq2_xxs,
-        DType::IQ2_XS => iq::iq2_xs,
-        DType::IQ2_S => iq::iq2_s,
-        DType::IQ3_XXS => iq::iq3_xxs,
-        DType::IQ3_S => iq::iq3_s,
-        DType::IQ4_NL => iq::iq4_nl,
-        DType::IQ4_XS => iq::iq4_xs,
-        other => panic!("only its library can decode {other}"),
-    };
-    let starts = bytes
-        .chunks_exact(dtype.block_bytes())
-        .flat_map(|block| (0..dtype.block_len()).step_by(GROUP).map(move |start| (Block(block), start)));
-    for (index, ((block, start), values)) in starts.zip(values.as_chunks_mut().0).enumerate() {
-        let offset = format(block, start, &mut Group { start, values });
-        if let Some(slot) = offsets.get_mut(index) {
-            *slot = offset;
+    macro_rules! formats {
+        ($($dtype:ident => $format:path,)*) => {
+            match dtype {
+                DType::F32 => scalars(bytes, values, |at| f32::from_le_bytes(at).into()),
+                DType::F16 => scalars(bytes, values, |at| f16(u16::from_le_bytes(at))),
+                DType::BF16 => scalars(bytes, values, |at| f32::from_bits(u32::from(u16::from_le_bytes(at)) << 16).into()),
+                DType::I32 => scalars(bytes, values, |at| i32::from_le_bytes(at).into()),
+                DType::I64 => scalars(bytes, values, |at| i64::from_le_bytes(at) as f64),
+                // Each format is compiled with the sizes of its block known.
+                $(DType::$dtype => vectorized(#[inline(always)] |_| blocks(DType::$dtype, $format, bytes, values, offsets)),)*
+                other => panic!("only its library can decode {other}"),
+            }
+        };
+    }
+    formats! {
+        Q4_0 => simple::q4_0,
+        Q4_1 => simple::q4_1,
+        Q5_0 => simple::q5_0,
+        Q5_1 => simple::q5_1,
+        Q8_0 => simple::q8_0,
+        Q1_0 => simple::q1_0,
+        Q2_0 => simple::q2_0,
+        TQ1_0 => simple::tq1_0,
+        TQ2_0 => simple::tq2_0,
+        MXFP4 => simple::mxfp4,
+        NVFP4 => simple::nvfp4,
+        Q2_K => k_quants::q2_k,
+        Q3_K => k_quants::q3_k,
+        Q4_K => k_quants::q4_k,
+        Q5_K => k_quants::q5_k,
+        Q6_K => k_quants::q6_k,
+        IQ1_S => iq::iq1_s,
+        IQ1_M => iq::iq1_m,
+        IQ2_XXS => iq::iq2_xxs,
+        IQ2_XS => iq::iq2_xs,
+        IQ2_S => iq::iq2_s,
+        IQ3_XXS => iq::iq3_xxs,
+        IQ3_S => iq::iq3_s,
+        IQ4_NL => iq::iq4_nl,
+        IQ4_XS => iq::iq4_xs,
+    }
+}
+
+fn scalars<const BYTES: usize>(bytes: &[u8], values: &mut [f64], read: impl Fn([u8; BYTES]) -> f64) {
+    vectorized(
+        #[inline(always)]
+        |_| {
+            for (value, bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+                *value = read(*bytes);
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn blocks(
+    dtype: DType,
+    format: fn(Block, usize, &mut Group) -> f64,
+    bytes: &[u8],
+    values: &mut [f64],
+    offsets: &mut [f64],
+) {
+    let groups = dtype.block_len() / GROUP;
+    let blocks = bytes.chunks_exact(dtype.block_bytes()).zip(values.as_chunks_mut().0.chunks_exact_mut(groups));
+    for (index, (block, values)) in blocks.enumerate() {
+        for (group, values) in values.iter_mut().enumerate() {
+            let start = group % groups * GROUP;
+            let offset = format(Block(block), start, &mut Group { start, values });
+            if let Some(slot) = offsets.get_mut(index * groups + group) {
+                *slot = offset;
+            }
         }
     }
+}
+
+/// The value of an f16.
+#[inline(always)]
+fn f16(bits: u16) -> f64 {
+    let (sign, size) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7FFF));
+    let subnormal = (size as i32 as f32 / (1 << 24) as f32).to_bits();
+    let normal = (size << 13) + if size >= 0x7C00 { (255 - 31) << 23 } else { (127 - 15) << 23 };
+    f32::from_bits(sign | if size < 0x400 { subnormal } else { normal }).into()
 }
 
 /// Where a format writes one group. A format gets the block and the group's first index, and returns its offset.
@@ -110,10 +154,14 @@ struct Group<'a> {
 
 impl Group<'_> {
     /// `value` gets each element's index within the block.
+    #[inline(always)]
     fn fill(&mut self, value: impl Fn(usize) -> f64) {
-        for (index, slot) in self.values.iter_mut().enumerate() {
+        // Gathered first, so that no store can change the block.
+        let mut values = [0.0; GROUP];
+        for (index, slot) in values.iter_mut().enumerate() {
             *slot = value(self.start + index);
         }
+        *self.values = values;
     }
 }
 
@@ -123,43 +171,63 @@ struct Block<'a>(&'a [u8]);
 
 impl Block<'_> {
     /// `width` bits that start `bit` bits after the start of byte `at` and do not cross into another byte.
+    #[inline(always)]
     fn bits(self, at: usize, bit: usize, width: usize) -> usize {
         (usize::from(self.0[at + bit / 8]) >> (bit % 8)) & ((1 << width) - 1)
     }
 
     /// Code `i` of a field in which runs of `run` bytes hold `run` codes in their lowest `width` bits, the next
     /// `run` codes in the bits above, and so on until the bytes are full and the next run begins.
+    #[inline(always)]
     fn striped(self, at: usize, run: usize, width: usize, i: usize) -> usize {
         let per_run = run * 8 / width;
         self.bits(at + i / per_run * run + i % run, i % per_run / run * width, width)
     }
 
+    #[inline(always)]
+
     fn u8(self, at: usize) -> usize {
         self.0[at].into()
     }
+
+    #[inline(always)]
 
     fn i8(self, at: usize) -> f64 {
         (self.0[at] as i8).into()
     }
 
+    #[inline(always)]
+
     fn u16(self, at: usize) -> u16 {
         u16::from_le_bytes([self.0[at], self.0[at + 1]])
     }
+
+    #[inline(always)]
 
     fn u32(self, at: usize) -> u32 {
         u32::from(self.u16(at)) | (u32::from(self.u16(at + 2)) << 16)
     }
 
-    fn i64(self) -> i64 {
-        i64::from(self.u32(0)) | (i64::from(self.u32(4)) << 32)
-    }
+    #[inline(always)]
 
     fn f16(self, at: usize) -> f64 {
-        f16::from_bits(self.u16(at)).to_f64_const()
+        f16(self.u16(at))
     }
 }
 
 /// A code as a number, less the code that stands for zero.
+#[inline(always)]
 fn centred(code: usize, zero: i32) -> f64 {
     (code as i32 - zero).into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_f16_has_its_value() {
+        for bits in 0..=u16::MAX {
+            let (got, want) = (super::f16(bits), half::f16::from_bits(bits).to_f64());
+            assert!(got.to_bits() == want.to_bits() || (got.is_nan() && want.is_nan()), "{bits:x}");
+        }
+    }
 }

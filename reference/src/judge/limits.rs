@@ -40,7 +40,7 @@ impl Limits {
         let mut ladder = vec![(Class::F32, None)];
         ladder.extend(self.in_f16.as_ref().map(|more| (Class::F16Operands, Some(more))));
         let limit = |more: Option<&Vec<f64>>, index: usize| self.in_f32[index] + more.map_or(0.0, |more| more[index]);
-        let allowances = |more| (0..got.len()).map(|index| Allowance::bound(limit(more, index))).collect();
+        let allowances = |more| move |index| Allowance::bound(limit(more, index));
         let allowed = ladder.iter().take_while(|(class, _)| *class <= loosest).count();
         let misfit = match climb(&self.expected, got, &ladder[..allowed], allowances) {
             Ok((class, _, fit)) => return fit.into_judgement(Ruling::Pass, Some(class)),

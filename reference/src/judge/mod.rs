@@ -123,7 +123,7 @@ pub struct Judgement {
     pub nmse: f64,
     /// The value that is furthest off for its allowance.
     pub worst: Element,
-    /// Where the wrong values lie, if some are wrong on their own.
+    /// Where the wrong values lie, if some are wrong on their own; or how a pass was checked, if not value by value.
     pub extent: Option<String>,
     /// The form of the errors, if it is a familiar one.
     pub pattern: Option<Pattern>,
@@ -145,15 +145,21 @@ impl Judgement {
 
 /// Finds the first rung of a ladder of classes whose errors the answer's resemble, or failing that the first whose
 /// limits it meets. If it meets none, returns its fit to the last rung, which is the whole contract.
-fn climb<S: Copy>(
+fn climb<S: Copy, A: Fn(usize) -> Allowance>(
     expected: &Expected,
     got: &[f64],
     ladder: &[(Class, S)],
-    allowances: impl Fn(S) -> Vec<Allowance>,
+    allowances: impl Fn(S) -> A,
 ) -> Result<(Class, S, Fit), Box<Fit>> {
     let (mut met, mut last) = (None, None);
-    for &(class, shortcuts) in ladder {
-        let fit = expected.fit(got, &allowances(shortcuts));
+    for (rung, &(class, shortcuts)) in ladder.iter().enumerate() {
+        let allowance = allowances(shortcuts);
+        // One wrong value rules a rung out, and a few usually show one.
+        let mut glance = (0..got.len()).rev().step_by((got.len() / 64) | 1);
+        if rung + 1 < ladder.len() && glance.any(|at| (got[at] - expected.values[at]).abs() > allowance(at).limit()) {
+            continue;
+        }
+        let fit = expected.fit(got, &(0..got.len()).map(allowance).collect::<Vec<_>>());
         match (fit.passes(), fit.is_typical) {
             (true, true) => return Ok((class, shortcuts, fit)),
             (true, false) => _ = met.get_or_insert((class, shortcuts, fit)),

@@ -18,11 +18,11 @@ pub(crate) fn at_most(loosest: Class, mut ladders: Ladders) -> Ladders {
 /// Rules on an answer.
 ///
 /// `scale` is the size that a value can be expected to have. `out_of_range` gets the misfit and the widest allowances.
-pub(crate) fn rule(
+pub(crate) fn rule<A: Fn(usize) -> Allowance>(
     expected: &Expected,
     got: &[f64],
     [contract, wider]: Ladders,
-    allowances: impl Fn(Shortcuts) -> Vec<Allowance>,
+    allowances: impl Fn(Shortcuts) -> A,
     scale: impl Fn(usize) -> f64,
     may_underflow: impl Fn(Shortcuts, usize) -> bool,
     out_of_range: impl Fn(&Fit, &[Allowance]) -> Option<Cause>,
@@ -33,7 +33,8 @@ pub(crate) fn rule(
         }
         Err(misfit) => misfit,
     };
-    if let Some(cause) = out_of_range(&misfit, &allowances(wider[wider.len() - 1].1)) {
+    let widest: Vec<_> = (0..got.len()).map(allowances(wider[wider.len() - 1].1)).collect();
+    if let Some(cause) = out_of_range(&misfit, &widest) {
         return misfit.into_judgement(Ruling::Hazard(cause), None);
     }
     match (wider != contract).then(|| climb(expected, got, &wider, &allowances)) {

@@ -23,6 +23,9 @@ use conform_ops::{Op, Problem};
 
 use crate::{Class, Judgement, judge::Limits, precision::Bounded};
 
+/// Multiply-adds below which waking another thread takes longer than it saves.
+const SHARED_WORK: usize = 1 << 25;
+
 /// The right answer to one problem.
 pub(crate) trait Oracle: Send + Sync {
     /// The values of each output, round after round. Those that a kernel need not write are NaN.
@@ -30,6 +33,11 @@ pub(crate) trait Oracle: Send + Sync {
 
     /// Judges values in that same order. Classes past `loosest` do not pass, even if the contract has them.
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement;
+
+    /// A pass that can be given from the answer's bytes, with less work than judging takes.
+    fn clear(&self, _answer: &[&[u8]], _loosest: Class) -> Option<Judgement> {
+        None
+    }
 
     /// The largest sum that a kernel may keep in f16 on its way, if the op has such sums.
     fn largest_intermediate(&self) -> f64 {
@@ -39,7 +47,7 @@ pub(crate) trait Oracle: Send + Sync {
 
 pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
     match problem.case.op() {
-        Op::MulMat => Box::new(mul_mat::oracle(problem)),
+        Op::MulMat => mul_mat::oracle(problem),
         Op::MulMatId => Box::new(mul_mat_id::oracle(problem)),
         Op::FlashAttn => Box::new(flash_attn::oracle(problem)),
         Op::Gdn => Box::new(gdn::oracle(problem)),

@@ -55,14 +55,14 @@ fn places(index: usize, k: usize, used: usize) -> impl Iterator<Item = (usize, u
 }
 
 impl Layer {
-    fn allowances(&self, shortcuts: Shortcuts) -> Vec<Allowance> {
+    fn allowances(&self, shortcuts: Shortcuts) -> impl Fn(usize) -> Allowance {
         let (k, ff) = (self.expected.shape[0], self.gate.expected.shape[0]);
         let mut hidden = vec![Hidden::default(); self.weights.len()];
         for index in 0..self.gate.expected.values.len() {
             let [gate, up] = [&self.gate, &self.up].map(|product| product.site(index));
             hidden[index / ff].add((gate.value, gate.allowance(shortcuts)), (up.value, up.allowance(shortcuts)));
         }
-        let allowance = |index: usize| {
+        move |index: usize| {
             let (mut total, mut terms) = (Allowance::default(), Vec::with_capacity(self.used));
             for (place, at) in places(index, k, self.used) {
                 let (site, weight) = (self.down.site(at), self.weights[place]);
@@ -73,8 +73,7 @@ impl Layer {
                 terms.push(weight * exact(site.value));
             }
             Allowance { sigma: total.sigma.sqrt(), bias: total.bias + Bounded::sum(terms).error, ..total }
-        };
-        (0..self.expected.values.len()).map(allowance).collect()
+        }
     }
 
     /// Whether any product of an output's token can leave the range of f16.

@@ -23,10 +23,10 @@ pub(crate) fn ladder(keys: DType) -> Vec<(Class, Shortcuts)> {
     vec![ends[0], ends[1], middle[0], middle[1], ends[2]]
 }
 
-/// How much a key counts among the additions that an f16 sum rounds. A term under half an ulp of the sum is simply
-/// lost, so it adds no more variance than its own square.
-pub(crate) fn rounded_share(weight: f64, weight_energy: f64) -> f64 {
-    (6.0 * weight * weight / (U_F16 * U_F16 * weight_energy)).min(1.0)
+/// How much a key counts among the additions that an f16 sum rounds: this times its squared weight, and at most 1. A term
+/// under half an ulp of the sum is simply lost, so it adds no more variance than its own square.
+pub(crate) fn rounded_share(weight_energy: f64) -> f64 {
+    6.0 / (U_F16 * U_F16 * weight_energy)
 }
 
 /// Facts about one query. Means are weighted by the squares of its weights `p`.

@@ -91,6 +91,10 @@ impl Journal {
             return replace(&self.path, &to_json(report)).map(drop);
         }
         destination.write(&to_json(report))?;
-        if destination.file() == Some(&self.path) { Ok(()) } else { fs::remove_file(&self.path) }
+        if destination.file() == Some(&self.path) {
+            return Ok(());
+        }
+        // A run that began at the same moment may have had the same place.
+        fs::remove_file(&self.path).or_else(|error| if self.path.exists() { Err(error) } else { Ok(()) })
     }
 }

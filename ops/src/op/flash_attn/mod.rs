@@ -136,7 +136,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
             // One magnitude, which 8 bits keep: rounding the query would cost such large logits several percent.
             "peaked" => row.fill_with(|| 16.0 * rng.sign()),
             _ => {
-                row.fill_with(|| 3.0 * rng.normal());
+                rng.fill_normal(row, 3.0);
                 row[d / 3] *= if data == "outliers" { 32.0 } else { 1.0 };
             }
         });

@@ -1,25 +1,77 @@
 //! Attention in f64, with the sums that its error model needs.
 
-mod block;
+mod cache;
+mod strip;
 
-use block::{Block, Tensors};
-use conform_ops::{DType, Problem, flash_attn::Params};
+use cache::{PANEL_KEYS, Panel};
+use conform_ops::{DType, Input, Problem, flash_attn::Params};
 use rayon::prelude::*;
+use strip::{Key, Strip};
 
-use super::Oracle;
+use super::{Oracle, SHARED_WORK};
 use crate::{
-    Class, Judgement,
+    Class, Judgement, decode,
+    dense::{LANES, sums},
     judge::{Expected, Pooling, range},
     precision::{
-        Allowance, F16_MAX,
+        Allowance, F16_MAX, fits_bf16,
         flash_attn::{Query, Site, ladder},
     },
 };
 
 /// Queries of one KV head that are computed together. Their logits are all held at once.
-const BLOCK_QUERIES: usize = 128;
+const BLOCK_QUERIES: usize = 256;
 /// Fewer are taken if they would have more logits than this.
-const BLOCK_LOGITS: usize = 1 << 22;
+const BLOCK_LOGITS: usize = 1 << 21;
+
+/// The inputs in one round.
+struct Tensors<'a> {
+    q: &'a Input,
+    k: &'a Input,
+    v: &'a Input,
+    mask: Option<&'a Input>,
+    sinks: Option<Vec<f64>>,
+    params: Params,
+    round: usize,
+}
+
+/// Where one query's values, moments and facts go.
+type Place<'a> = ((&'a mut [f64], &'a mut [[f64; 2]]), &'a mut Query);
+
+/// Computes some queries of one KV head. `group` counts those through the sequences; a member is a head and a token.
+fn compute(tensors: &Tensors, group: usize, members: &[(usize, usize)], places: Vec<Place>) {
+    let [d_v, kv, kv_heads, _] = tensors.v.layout.shape;
+    let panels =
+        || (0..kv).step_by(PANEL_KEYS).map(|first| group * kv + first..group * kv + kv.min(first + PANEL_KEYS));
+    let mut strips: Vec<Strip> =
+        members.chunks(LANES).map(|members| Strip::new(tensors, group / kv_heads, members)).collect();
+
+    let (mut panel, mut keys) = (Panel::with_room(tensors.k, false), Vec::with_capacity(kv));
+    for rows in panels() {
+        panel.decode(tensors.k, tensors.round, rows);
+        keys.extend(
+            panel.rows.iter().map(|row| Key { energy: row.energy + row.offset_energy, panel_scale: panel.scale }),
+        );
+        strips.iter_mut().for_each(|strip| strip.meet_keys(&panel));
+    }
+    strips.iter_mut().for_each(|strip| strip.weigh(tensors, group / kv_heads, &keys));
+
+    let (mut panel, mut scratch) = (Panel::with_room(tensors.v, true), sums(d_v));
+    let (mut largest_value, mut energy, mut used) = (0.0f64, 0.0, 0);
+    for rows in panels() {
+        panel.decode(tensors.v, tensors.round, rows.clone());
+        for row in &panel.rows {
+            (largest_value, energy, used) = (largest_value.max(row.largest), energy + row.energy, used | row.used);
+        }
+        strips.iter_mut().for_each(|strip| strip.meet_values(&panel, rows.start - group * kv, &mut scratch));
+    }
+    // A foreign type may be decoded through any roundings.
+    let values_fit = fits_bf16(f64::from_bits(used)) && !tensors.v.layout.dtype.is_foreign();
+    for (member, ((values, moments), query)) in places.into_iter().enumerate() {
+        let own = strips[member / LANES].finish(member % LANES, values, moments);
+        *query = Query { largest_value, value_square: energy / (kv * d_v) as f64, values_fit, ..own };
+    }
+}
 
 struct Attention {
     keys: DType,
@@ -36,29 +88,27 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let (params, shape) = (Params::of(&problem.case), problem.outputs[0].layout.shape);
     let ([d_v, heads, n, seqs], [d, kv, kv_heads, _]) = (shape, problem.inputs[1].layout.shape);
     let (ratio, rows) = (heads / kv_heads, heads * n * seqs);
-    let block_queries = (BLOCK_LOGITS / kv).clamp(1, BLOCK_QUERIES);
+    let block_queries = (BLOCK_LOGITS / kv).clamp(1, BLOCK_QUERIES).next_multiple_of(LANES);
     let mut values = vec![0.0; problem.rounds() * rows * d_v];
     let mut moments = vec![[0.0; 2]; values.len()];
     let mut queries = vec![Query::default(); problem.rounds() * rows];
+    let mut places = values.chunks_mut(d_v).zip(moments.chunks_mut(d_v)).zip(&mut queries);
     for round in 0..problem.rounds() {
-        let tensors = Tensors::new(problem, params, round);
+        let ([q, k, v], mask) = ([0, 1, 2].map(|slot| &problem.inputs[slot]), problem.input("mask"));
+        let tensors = Tensors { q, k, v, mask, sinks: decode::named(problem, "sinks", round), params, round };
         // Each group is the heads and tokens that read one KV head of one sequence.
-        let blocks = (0..seqs * kv_heads).flat_map(|group| {
-            let members: Vec<_> =
-                (0..n * ratio).map(|at| (group % kv_heads * ratio + at % ratio, at / ratio)).collect();
-            members.chunks(block_queries).map(|members| (group, members.to_vec())).collect::<Vec<_>>()
-        });
-        let compute =
-            |(group, members): (usize, Vec<_>)| (group / kv_heads, Block::compute(&tensors, group, &members), members);
-        for (seq, block, members) in Vec::from_iter(blocks).into_par_iter().map(compute).collect::<Vec<_>>() {
-            for (member, (head, token)) in members.into_iter().enumerate() {
-                let row = round * rows + (seq * n + token) * heads + head;
-                queries[row] = block.queries[member];
-                for channel in 0..d_v {
-                    (values[row * d_v + channel], moments[row * d_v + channel]) = block.output(member, channel);
-                }
-            }
+        let per_group = (n * ratio).div_ceil(block_queries);
+        let mut blocks: Vec<(Vec<_>, Vec<Place>)> =
+            (0..seqs * kv_heads * per_group).map(|_| Default::default()).collect();
+        for (row, place) in places.by_ref().take(rows).enumerate() {
+            let (head, token, seq) = (row % heads, row / heads % n, row / heads / n);
+            let block = (seq * kv_heads + head / ratio) * per_group + (token * ratio + head % ratio) / block_queries;
+            blocks[block].0.push((head, token));
+            blocks[block].1.push(place);
         }
+        let work = (n * ratio).clamp(LANES, block_queries) * kv * (d + d_v);
+        let blocks = blocks.into_par_iter().enumerate().with_min_len(SHARED_WORK.div_ceil(work));
+        blocks.for_each(|(block, (members, places))| compute(&tensors, block / per_group, &members, places));
     }
     // An error in a logit is shared by all the channels of its query.
     let pooling = match problem.case.is_recorded() {
@@ -104,7 +154,7 @@ impl Oracle for Attention {
 
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
         let (got, expected) = (&got[0], &self.expected);
-        let allowances = |shortcuts| (0..got.len()).map(|index| self.site(index).allowance(shortcuts)).collect();
+        let allowances = |shortcuts| move |index| self.site(index).allowance(shortcuts);
         let out_of_range = |misfit: &_, allowances: &[Allowance]| {
             let wrong = range::wrong_where_exposed(
                 expected,

@@ -1,7 +1,9 @@
 //! Products in f64, with the sums that their error model needs.
 
-mod operands;
+mod panel;
 mod ruling;
+mod screen;
+mod tokens;
 
 use std::collections::BTreeMap;
 
@@ -9,21 +11,62 @@ use conform_ops::{
     Case, DType, Input, Problem,
     mul_mat::{Params, weight_matrix},
 };
-use operands::{Panel, Tokens};
+use panel::{Panel, Place};
 use rayon::prelude::*;
+use tokens::Tokens;
 
-use super::Oracle;
+use super::{Oracle, SHARED_WORK};
 use crate::{
     Class, Judgement, decode,
+    dense::LANES,
     judge::{Expected, Pooling},
     precision::mul_mat::{Moments, Operand, Site, Token},
 };
 
-/// Weights are decoded this many rows at a time, so that a large tensor is never held in f64.
-const PANEL_ROWS: usize = 64;
+const AXES: [&str; 4] = ["row", "token", "batch", "outer batch"];
+/// Weights are decoded at most this many rows at a time, so that a large tensor is never held in f64.
+const PANEL_ROWS: usize = 128;
+/// Tokens whose sums are held at once.
+const BATCH: usize = 16 * LANES;
 
-/// For each round, the rows of the output and of `x` that one matrix of weights meets.
-type Routes = BTreeMap<usize, (Vec<usize>, Vec<usize>)>;
+/// The tokens that one matrix of weights meets.
+#[derive(Default)]
+struct Route<'a> {
+    /// The round and the row of each in `x`.
+    rows: Vec<(usize, usize)>,
+    places: Vec<Place<'a>>,
+    facts: Vec<&'a mut Token>,
+}
+
+/// Multiplies the matrix that starts at row `first` of `w`, and fills in the facts of its rows.
+fn multiply(w: &Input, x: &Input, first: usize, route: Route, facts: &mut [Operand]) {
+    let (len, strips) = (w.layout.shape[0], route.rows.len().div_ceil(LANES));
+    let shared = route.rows.par_chunks(LANES).with_min_len(SHARED_WORK.div_ceil(32 * LANES * len));
+    let tokens: Vec<Tokens> = shared.map(|rows| Tokens::decode(x, rows)).collect();
+    route
+        .facts
+        .into_iter()
+        .zip(tokens.iter().flat_map(|tokens| tokens.facts))
+        .for_each(|(place, facts)| *place = facts);
+
+    // Few tokens use a panel only briefly, and a small one stays in the cache.
+    let rows = (16 * strips).min(PANEL_ROWS).min(facts.len());
+    let mut panels: Vec<Vec<Place>> = facts.chunks(rows).map(|_| Vec::with_capacity(route.rows.len())).collect();
+    for (values, moments) in route.places {
+        let parts = values.chunks_mut(rows).zip(moments.chunks_mut(rows));
+        panels.iter_mut().zip(parts).for_each(|(panel, part)| panel.push(part));
+    }
+    let panels = panels.par_iter_mut().zip(facts.par_chunks_mut(rows)).enumerate();
+    panels.with_min_len(SHARED_WORK.div_ceil(rows * len * LANES * (strips + 2))).for_each_init(
+        || Panel::with_room(rows, len),
+        |panel, (index, (places, facts))| {
+            panel.decode(w, first + index * rows, facts);
+            for (tokens, places) in tokens.chunks(BATCH / LANES).zip(places.chunks_mut(BATCH)) {
+                panel.times(facts, tokens, places);
+            }
+        },
+    );
+}
 
 /// The output of a product.
 pub(super) struct Shape {
@@ -47,9 +90,13 @@ pub(super) struct Product {
     tokens: Vec<(Token, usize)>,
 }
 
-pub(super) fn oracle(problem: &Problem) -> Product {
+pub(super) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
+    if screen::applies(problem) { Box::new(screen::Screened::new(problem)) } else { Box::new(whole(problem)) }
+}
+
+fn whole(problem: &Problem) -> Product {
     let (w, x, sizes) = (&problem.inputs[0], &problem.inputs[1], problem.outputs[0].layout.shape);
-    let shape = Shape { sizes, axes: ["row", "token", "batch", "outer batch"], rounds: problem.rounds() };
+    let shape = Shape { sizes, axes: AXES, rounds: problem.rounds() };
     let mut product = Product::new(w, x, shape, |_, row| (row, weight_matrix(&w.layout, &x.layout, row / sizes[1])));
     product.fit_to(&problem.case);
     product.f32_precision = Params::of(&problem.case).f32_precision;
@@ -67,47 +114,25 @@ impl Product {
     /// `route` gets a round and a row of the output, and gives the row of `x` and the matrix of `w` that make it.
     pub fn new(w: &Input, x: &Input, shape: Shape, route: impl Fn(usize, usize) -> (usize, usize)) -> Product {
         let (m, out_rows) = (shape.sizes[0], shape.sizes[1..].iter().product::<usize>());
-        let mut routes = BTreeMap::<usize, Routes>::new();
-        for position in 0..shape.rounds * out_rows {
-            let (x_row, matrix) = route(position / out_rows, position % out_rows);
-            let (positions, x_rows) = routes.entry(matrix).or_default().entry(position / out_rows).or_default();
-            positions.push(position);
-            x_rows.push(x_row);
-        }
-        let multiply = |(&matrix, rounds): (&usize, &Routes)| {
-            let sets: Vec<Tokens> =
-                rounds.par_iter().map(|(&round, (_, x_rows))| Tokens::decode(x, round, x_rows)).collect();
-            let panel = |first: usize| {
-                let panel = Panel::decode(w, matrix * m + first..matrix * m + m.min(first + PANEL_ROWS));
-                let sums: Vec<_> = sets.par_iter().map(|tokens| panel.times(tokens)).collect();
-                (first, panel.into_facts(), sums)
-            };
-            let panels: Vec<_> = (0..m).into_par_iter().step_by(PANEL_ROWS).map(panel).collect();
-            (sets.into_iter().map(|tokens| tokens.facts).collect::<Vec<_>>(), panels)
-        };
-
         let mut values = vec![0.0; shape.rounds * out_rows * m];
         let mut moments = vec![Moments::default(); values.len()];
         let mut rows = vec![Operand::default(); w.layout.rows()];
         let mut tokens = vec![(Token::default(), 0); shape.rounds * out_rows];
-        for ((matrix, rounds), (facts, panels)) in
-            routes.iter().zip(routes.par_iter().map(multiply).collect::<Vec<_>>())
-        {
-            for (&position, token) in
-                rounds.values().flat_map(|(positions, _)| positions).zip(facts.into_iter().flatten())
-            {
-                tokens[position] = (token, matrix * m);
-            }
-            for (first, facts, sums) in panels {
-                rows[matrix * m + first..][..facts.len()].copy_from_slice(&facts);
-                for ((positions, _), sums) in rounds.values().zip(sums) {
-                    for ((token, row), &(value, sum)) in sums.indexed_iter() {
-                        let index = positions[token] * m + first + row;
-                        (values[index], moments[index]) = (value, sum);
-                    }
-                }
-            }
+        let mut routes = BTreeMap::<usize, Route>::new();
+        let places = values.chunks_mut(m).zip(moments.chunks_mut(m));
+        for (position, (place, (facts, first_row))) in places.zip(&mut tokens).enumerate() {
+            let (x_row, matrix) = route(position / out_rows, position % out_rows);
+            let route = routes.entry(matrix).or_default();
+            *first_row = matrix * m;
+            route.rows.push((position / out_rows, x_row));
+            route.places.push(place);
+            route.facts.push(facts);
         }
+        let work = (shape.rounds * out_rows / routes.len() + 2 * LANES) * (m + 32) * w.layout.shape[0];
+        let matrices =
+            rows.chunks_mut(m).enumerate().filter_map(|(matrix, facts)| Some((matrix, routes.remove(&matrix)?, facts)));
+        let matrices = Vec::from_iter(matrices).into_par_iter().with_min_len(SHARED_WORK.div_ceil(work));
+        matrices.for_each(|(matrix, route, facts)| multiply(w, x, matrix * m, route, facts));
         // An activation's rounding is shared by all the outputs of its token.
         let uses = (out_rows / x.layout.rows()).max(1) as f64;
         let pooling =

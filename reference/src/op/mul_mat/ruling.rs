@@ -20,14 +20,13 @@ pub(super) fn judge(product: &Product, got: &[f64], loosest: Class) -> Judgement
     let ladders =
         [ladder(product.weights, product.f32_precision, fingerprint), widest_ladder(product.weights, fingerprint)];
     let allowances = |shortcuts| {
-        let allowance = |index| {
+        move |index| {
             let site = product.site(index);
             match product.addends.get(index) {
                 Some(&(_, magnitude)) => after_additions(site.allowance(shortcuts), shortcuts, site.value, magnitude),
                 None => site.allowance(shortcuts),
             }
-        };
-        (0..got.len()).map(allowance).collect()
+        }
     };
     range::rule(
         &product.expected,

@@ -1,0 +1,62 @@
+# Builds conform for Linux, Windows and macOS, tries each binary, and on a version tag publishes them.
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  build:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          # The binary needs the glibc that it was built on, or a later one.
+          - { runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
+          - { runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          - { runner: windows-latest, target: x86_64-pc-windows-msvc }
+          - { runner: macos-latest, target: aarch64-apple-darwin }
+    runs-on: ${{ matrix.runner }}
+    env:
+      NAME: conform-${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: cargo install --locked --path harness --root "$NAME" --no-track
+      - name: Run the smoke suite
+        run: '"$NAME/bin/conform" run --suite smoke --backend cpu'
+      - name: Pack
+        run: |
+          for shell in bash zsh fish powershell; do
+            "$NAME/bin/conform" completions "$shell" >"$NAME/completions.$shell"
+          done
+          cp -R LICENSE README.md docs "$NAME"
+          tar -czf "$NAME.tar.gz" "$NAME"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ env.NAME }}
+          path: ${{ env.NAME }}.tar.gz
+
+  publish:
+    needs: build
+    if: github.ref_type == 'tag'
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - name: Publish
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          sha256sum ./*.tar.gz >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes ./*.tar.gz SHA256SUMS

@@ -1,0 +1,42 @@
+//! What depends on the operating system. Outside this module only `trace` does, which is built on Linux alone.
+
+mod process;
+mod resources;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(crate) use process::*;
+pub(crate) use resources::*;
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// From now on Ctrl-C and SIGTERM only set [`interrupted`], so that a run can stop its workers and report.
+pub(crate) fn catch_interrupts() {
+    // Without a handler the signal ends this process, and workers end when their input closes.
+    let _ = ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed));
+}
+
+pub(crate) fn interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// Makes a write beyond `ulimit -f` an error like a full disk, and not the end of the process.
+pub(crate) fn survive_size_limits() {
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal needs no handler.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN)
+    };
+}
+
+/// The name of the account that this process runs under.
+pub(crate) fn account() -> Option<String> {
+    #[cfg(unix)]
+    // SAFETY: the entry is checked for null and copied at once, and no other thread of ours asks for one.
+    unsafe {
+        let name = libc::getpwuid(libc::geteuid()).as_ref()?.pw_name;
+        Some(std::ffi::CStr::from_ptr(name).to_string_lossy().into_owned())
+    }
+    #[cfg(not(unix))]
+    std::env::var("USERNAME").ok()
+}

@@ -1,0 +1,103 @@
+//! Starting workers, their pipes, and the ways in which they end.
+
+use std::{
+    fs::File,
+    io,
+    process::{Child, ChildStdin, ChildStdout, Command, ExitStatus},
+};
+
+/// The cause of a death by a signal that only something outside the process sends.
+pub(crate) const KILLED: &str = "killed";
+
+/// Keeps a terminal's Ctrl-C from reaching a worker, where it would look like a crash.
+pub(crate) fn shield_from_interrupts(command: &mut Command) {
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    #[cfg(windows)]
+    std::os::windows::process::CommandExt::creation_flags(command, 0x200);
+}
+
+/// Lets a megabyte into a worker's pipes at a time, where the system allows it.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub(crate) fn widen_pipes(input: &ChildStdin, output: &ChildStdout) {
+    #[cfg(target_os = "linux")]
+    for pipe in [std::os::fd::AsRawFd::as_raw_fd(input), std::os::fd::AsRawFd::as_raw_fd(output)] {
+        // SAFETY: the descriptor is an open pipe.
+        unsafe { libc::fcntl(pipe, libc::F_SETPIPE_SZ, 1 << 20) };
+    }
+}
+
+/// Takes standard output for the caller alone. Whatever a kernel prints there goes to standard error from now on.
+pub(crate) fn take_stdout() -> io::Result<File> {
+    #[cfg(unix)]
+    let private = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?;
+    #[cfg(windows)]
+    let private = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned()?;
+    // SAFETY: both descriptors are open, and nothing has been written to either.
+    if unsafe { libc::dup2(2, 1) } < 0 { Err(io::Error::last_os_error()) } else { Ok(private.into()) }
+}
+
+/// Ends this process at once. Drivers' exit handlers hang or crash while their kernels are running.
+pub(crate) fn exit_now() -> ! {
+    // A worker leads a group, in which a driver may have started a compiler.
+    #[cfg(unix)]
+    // SAFETY: these only read numbers and send a signal.
+    unsafe {
+        if libc::getpgrp() == libc::getpid() {
+            libc::signal(libc::SIGTERM, libc::SIG_IGN);
+            libc::killpg(libc::getpid(), libc::SIGTERM);
+        }
+    }
+    // SAFETY: it takes any status and does not return.
+    unsafe { libc::_exit(0) }
+}
+
+/// Makes an abort or a segfault end this process with no core dump, for a worker that is meant to run into one.
+pub(crate) fn die_quietly() {
+    extern "C" fn leave(_signal: libc::c_int) {
+        exit_now()
+    }
+    for signal in [libc::SIGABRT, libc::SIGSEGV] {
+        // SAFETY: the handler makes only calls that a handler may.
+        unsafe { libc::signal(signal, leave as *const () as libc::sighandler_t) };
+    }
+}
+
+/// The cause of a death by a signal that a kernel can bring on.
+#[cfg(unix)]
+pub(crate) fn fault(signal: i32) -> Option<&'static str> {
+    match signal {
+        libc::SIGABRT => Some("abort"),
+        libc::SIGSEGV | libc::SIGBUS => Some("segfault"),
+        libc::SIGILL => Some("illegal-instruction"),
+        _ => None,
+    }
+}
+
+/// A one-word cause and a sentence for the way a process ended.
+pub(crate) fn describe_death(status: ExitStatus) -> (&'static str, String) {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        let is_from_outside = [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGHUP].contains(&signal);
+        let cause = fault(signal).unwrap_or(if is_from_outside { KILLED } else { "signal" });
+        return (cause, format!("the worker was ended by {status}"));
+    }
+    #[cfg(windows)]
+    match status.code().map(|code| code as u32) {
+        Some(3 | 0xC000_0409) => return ("abort", format!("the worker aborted, with {status}")),
+        Some(0xC000_0005) => return ("segfault", format!("the worker was ended by {status}")),
+        Some(0xC000_001D) => return ("illegal-instruction", format!("the worker was ended by {status}")),
+        _ => {}
+    }
+    ("exit", format!("the worker ended with {status}"))
+}
+
+/// Kills a worker and whatever it has started, unless it has ended.
+pub(crate) fn kill(worker: &mut Child) {
+    #[cfg(unix)]
+    if worker.try_wait().is_ok_and(|status| status.is_none()) {
+        // SAFETY: it has not been waited for, so the number is still that of its group.
+        unsafe { libc::killpg(worker.id() as libc::pid_t, libc::SIGKILL) };
+    }
+    let _ = worker.kill();
+}

@@ -1,0 +1,99 @@
+//! Cores and memory: what there is, what a process uses, and holding it to a share.
+
+use std::{
+    process::Command,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+/// Above this size glibc gives each block pages of its own. Workers read it from their environment.
+const MMAP_THRESHOLD: &str = "MALLOC_MMAP_THRESHOLD_";
+
+static IS_FRUGAL: AtomicBool = AtomicBool::new(false);
+
+/// Bytes that can be allocated without swapping, within the container's limit if there is one.
+pub(crate) fn available_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // A control group counts its page cache as used, although that gives way.
+    let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    system.available_memory().min(container)
+}
+
+/// What a process has used so far. Both are zero if that cannot be told.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Usage {
+    /// In all its threads.
+    pub processor: Duration,
+    pub resident_bytes: u64,
+}
+
+pub(crate) fn usage(id: u32) -> Usage {
+    let (mut system, id) = (sysinfo::System::new(), sysinfo::Pid::from_u32(id));
+    let wanted = sysinfo::ProcessRefreshKind::nothing().with_cpu().with_memory();
+    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::Some(&[id]), false, wanted);
+    let of = |process: &sysinfo::Process| Usage {
+        processor: Duration::from_millis(process.accumulated_cpu_time()),
+        resident_bytes: process.memory(),
+    };
+    system.process(id).map(of).unwrap_or_default()
+}
+
+/// Sets the size from which glibc maps blocks apart, and how much freed memory it keeps.
+#[cfg_attr(not(all(target_os = "linux", target_env = "gnu")), allow(unused_variables))]
+fn tune_allocator(mapped_from: i32, kept: i32) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set parameters, under the allocator's lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, mapped_from);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, kept);
+        libc::mallopt(libc::M_TOP_PAD, kept / 4);
+    }
+}
+
+/// Has one case's memory serve the next. Fresh pages cost more than most of what is then done with them.
+pub(crate) fn keep_freed_memory() {
+    if std::env::var_os(MMAP_THRESHOLD).is_none() {
+        tune_allocator(32 << 20, 256 << 20);
+    }
+}
+
+/// Undoes that, here and in workers, for a run with little memory.
+pub(crate) fn return_freed_memory() {
+    IS_FRUGAL.store(true, Ordering::Relaxed);
+    tune_allocator(1 << 20, 1 << 20);
+}
+
+/// Limits our threads. On Linux it also holds every thread started from now on, a driver's too, to so many cores.
+pub(crate) fn use_cores(count: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the sets are as large as they are said to be, and every index is below their size.
+    unsafe {
+        let ([mut allowed, mut chosen], size) = ([std::mem::zeroed(); 2], size_of::<libc::cpu_set_t>());
+        libc::sched_getaffinity(0, size, &mut allowed);
+        // Starting at the core that the scheduler chose spreads several runs over a machine.
+        let (cores, here) = (8 * size, libc::sched_getcpu().max(0) as usize);
+        let usable = (0..cores).map(|step| (here + step) % cores).filter(|&core| libc::CPU_ISSET(core, &allowed));
+        usable.take(count).for_each(|core| libc::CPU_SET(core, &mut chosen));
+        libc::sched_setaffinity(0, size, &chosen);
+    }
+    let count = count.min(std::thread::available_parallelism().map_or(1, usize::from));
+    // It fails only if the pool has been used, and nothing has been computed yet.
+    let _ = rayon::ThreadPoolBuilder::new().num_threads(count).build_global();
+}
+
+/// Idle OpenMP threads would spin on the cores that the reference needs.
+pub(crate) fn rest_idle_threads(command: &mut Command) {
+    if std::env::var_os("OMP_WAIT_POLICY").is_none() {
+        command.env("OMP_WAIT_POLICY", "passive");
+    }
+}
+
+/// Gives a worker this process's share of cores and its way with memory.
+pub(crate) fn pass_on_limits(command: &mut Command) {
+    command.env("RAYON_NUM_THREADS", rayon::current_num_threads().to_string());
+    rest_idle_threads(command);
+    if IS_FRUGAL.load(Ordering::Relaxed) {
+        command.env(MMAP_THRESHOLD, "1048576");
+    }
+}
