@@ -52,8 +52,9 @@ impl Drop for Lease {
     }
 }
 
-/// A job that is being prepared.
+/// A job that is being prepared, and its producer's end of that.
 type Promise = Receiver<Arc<Job>>;
+type Keeper = Sender<Arc<Job>>;
 
 /// Hands cases to producers in their order, each with its room and its place in every queue.
 struct Dispatcher {
@@ -64,7 +65,7 @@ struct Dispatcher {
 }
 
 impl Dispatcher {
-    fn next(&mut self) -> Option<(Case, bool, Lease, Vec<Sender<Arc<Job>>>)> {
+    fn next(&mut self) -> Option<(Case, bool, Lease, Vec<Keeper>)> {
         let case = self.cases.next()?;
         let needed = memory_needed(&case) as u64;
         let is_solitary = needed > self.room_bytes / 2;

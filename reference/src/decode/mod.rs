@@ -185,31 +185,26 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-
     fn u8(self, at: usize) -> usize {
         self.0[at].into()
     }
 
     #[inline(always)]
-
     fn i8(self, at: usize) -> f64 {
         (self.0[at] as i8).into()
     }
 
     #[inline(always)]
-
     fn u16(self, at: usize) -> u16 {
         u16::from_le_bytes([self.0[at], self.0[at + 1]])
     }
 
     #[inline(always)]
-
     fn u32(self, at: usize) -> u32 {
         u32::from(self.u16(at)) | (u32::from(self.u16(at + 2)) << 16)
     }
 
     #[inline(always)]
-
     fn f16(self, at: usize) -> f64 {
         f16(self.u16(at))
     }
