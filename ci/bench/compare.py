@@ -45,7 +45,18 @@ def peer(conform: str) -> None:
 def product(_conform: str) -> None:
     """Time the reference and numpy on one large product."""
     m, n, k = 8192, 9000, 2048
-    command = ["cargo", "bench", "-q", "-p", "conform-reference", "--bench", "product", "--", "q4_K", *map(str, (m, n, k))]
+    command = [
+        "cargo",
+        "bench",
+        "-q",
+        "-p",
+        "conform-reference",
+        "--bench",
+        "product",
+        "--",
+        "q4_K",
+        *map(str, (m, n, k)),
+    ]
     lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
     seconds = {name: float(value) for name, value in map(str.split, lines)}
     w, x = (np.random.default_rng(0).standard_normal((rows, k)) for rows in (m, n))
@@ -63,8 +74,11 @@ def describe(usage: Usage) -> str:
 def cores(conform: str) -> None:
     """Run the suites on one core and on two."""
     print(f"smoke: {describe(measure([conform, 'run', '--suite', 'smoke', '--jobs', '2', *NATIVE]))}")
-    one, two = (measure([conform, "run", "--budget", "0", "--jobs", jobs, *NATIVE]) for jobs in "12")
-    print(f"standard: {describe(one)} on one core, {describe(two)} on two, {one.wall / two.wall:.2f}x")
+    for target in (NATIVE, ["--backend", "cpu:avx2"]):
+        one, two = (measure([conform, "run", "--budget", "0", "--jobs", jobs, *target]) for jobs in "12")
+        print(
+            f"standard on {target[1]}: {describe(one)} on one core, {describe(two)} on two, {one.wall / two.wall:.2f}x"
+        )
 
 
 def growth(conform: str) -> None:
@@ -76,7 +90,9 @@ def growth(conform: str) -> None:
         ("gdn/d=128,heads=16,n={}", 512),
     ]:
         usual, large = (measure([conform, "run", case.format(size * times), *NATIVE]) for times in (1, 10))
-        ratios = f"{large.processor / usual.processor:.1f}x the time, {large.peak_bytes / usual.peak_bytes:.1f}x the memory"
+        ratios = (
+            f"{large.processor / usual.processor:.1f}x the time, {large.peak_bytes / usual.peak_bytes:.1f}x the memory"
+        )
         print(f"{case.format(10 * size)}: {describe(large)}; {ratios}")
 
 

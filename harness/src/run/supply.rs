@@ -16,8 +16,8 @@ use crate::system;
 
 /// What the cases that are ready or running may take together. One that needs half of it is alone in memory.
 const ROOM_BYTES: u64 = 2 << 30;
-/// How far the fastest device may be ahead of the slowest.
-const MAX_CASES: u64 = 32;
+/// How far producers may be ahead of the slowest device. Long runs of cases cost more to prepare than to run, or less.
+const MAX_CASES: u64 = 512;
 /// Cases that are prepared at once. Large ones share their work out besides.
 const MAX_PRODUCERS: usize = 8;
 
@@ -105,6 +105,7 @@ impl Supply {
             let next = move || dispatcher.lock().ok()?.next().filter(|_| !is_over(deadline));
             // Not joined, so that an interrupt need not wait for a large reference.
             thread::spawn(move || {
+                system::give_way();
                 while let Some((case, is_solitary, _lease, promises)) = next() {
                     let job = Arc::new(Job { prepared: preparer.prepare(&case), is_solitary, _lease });
                     promises.iter().for_each(|promise| _ = promise.send(Arc::clone(&job)));

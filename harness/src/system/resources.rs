@@ -97,3 +97,12 @@ pub(crate) fn pass_on_limits(command: &mut Command) {
         command.env(MMAP_THRESHOLD, "1048576");
     }
 }
+
+/// Lets the threads that keep a device busy go before this one, which only works ahead.
+pub(crate) fn give_way() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it only changes a number, which on Linux is the calling thread's own.
+    unsafe {
+        libc::nice(5)
+    };
+}

@@ -8,7 +8,13 @@ use super::{LANES, Lanes, Matrix, Real, TILE, vector::Vector};
 const DEPTH_BYTES: usize = 16 << 10;
 
 /// Steps that are written out one after another.
-const RUN: usize = 4;
+const RUN: usize = 8;
+
+/// For so many sums it pays to copy tokens to where no load of them straddles two cache lines.
+const COPIED_FROM: usize = 64;
+
+#[repr(C, align(64))]
+struct Aligned([u8; DEPTH_BYTES]);
 
 /// Where a tile's factors are: the one for sum `i` and a step is `values[i * per_sum + step * per_step]`.
 #[derive(Clone, Copy)]
@@ -87,8 +93,15 @@ unsafe fn tiles<T: Real, V: Vector<T>, const COUNT: usize, const PARTS: usize>(
 unsafe fn at_width<T: Real>(width: Width, factors: Factors<T>, tokens: &[Lanes<T>], sums: &mut [Lanes<T>]) {
     for (part, tokens) in tokens.chunks(Matrix::<T>::DEPTH).enumerate() {
         let factors = Factors { values: &factors.values[part * Matrix::<T>::DEPTH * factors.per_step..], ..factors };
-        // SAFETY: as the caller vouches.
+        let mut room = std::mem::MaybeUninit::<Aligned>::uninit();
+        // SAFETY: as the caller vouches. The room holds a chunk, and is read only where that has been copied.
         unsafe {
+            let mut tokens = tokens;
+            if sums.len() >= COPIED_FROM {
+                let start = room.as_mut_ptr().cast::<Lanes<T>>();
+                start.copy_from_nonoverlapping(tokens.as_ptr(), tokens.len());
+                tokens = std::slice::from_raw_parts(start, tokens.len());
+            }
             match (width, size_of::<T>()) {
                 (Width::Avx512, 8) => tiles::<T, T::Avx512, TILE, 2>(factors, tokens, sums),
                 (Width::Avx512, _) => tiles::<T, T::Avx512, TILE, 1>(factors, tokens, sums),

@@ -27,7 +27,7 @@ const AXES: [&str; 4] = ["row", "token", "batch", "outer batch"];
 /// Weights are decoded at most this many rows at a time, so that a large tensor is never held in f64.
 const PANEL_ROWS: usize = 128;
 /// Tokens whose sums are held at once.
-const BATCH: usize = 16 * LANES;
+const BATCH: usize = 8 * LANES;
 
 /// The tokens that one matrix of weights meets.
 #[derive(Default)]

@@ -50,7 +50,7 @@ pub(super) fn multiply<'a, T: Real + 'a>(
     let mut all: Vec<_> = factors.map(|factor| (factor, crate::dense::sums(rows))).collect();
     let len = all.iter().map(|(factor, _)| factor.values.len()).max().unwrap_or(0);
     // A few columns of the rows stay in the cache for all the tokens.
-    let step = 4 * Matrix::<T>::DEPTH;
+    let step = 2 * Matrix::<T>::DEPTH;
     for first in (0..len).step_by(step) {
         for (Factor { columns, values }, sums) in &mut all {
             match columns {
