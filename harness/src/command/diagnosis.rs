@@ -90,6 +90,7 @@ fn describe(finding: &Finding) -> Vec<String> {
     lines.extend((!limits.is_empty()).then(|| format!("  when: {}", limits.join("; "))));
     lines.extend(finding.upstream.iter().map(|note| format!("  known upstream: {note}")));
     lines.extend(finding.workarounds.iter().take(2).map(|way| format!("  workaround: {way}")));
+    lines.extend(finding.out_of_time.then(|| "  a larger --budget would narrow this down".to_owned()));
     lines.push(format!("  reproduce: {}", finding.reproduce));
     lines
 }
@@ -130,15 +131,15 @@ fn not_ruled_out(report: &Report, plan: &Plan) -> Vec<String> {
     };
     for result in report.results.iter().filter(|one| !ran.contains(&one.case)) {
         let why = match result.detail.as_deref() {
-            Some(OUT_OF_TIME) => "did not fit the budget",
-            _ if result.verdict == Verdict::Skipped => "were skipped",
-            _ => "ran on no device",
+            Some(OUT_OF_TIME) => "beyond the budget",
+            _ if result.verdict == Verdict::Skipped => "skipped",
+            _ => "that no device ran",
         };
         add(why, result.case.clone(), &result.op[..]);
     }
-    plan.left_out.iter().for_each(|case| _ = add("did not fit the budget", case.to_string(), case.op().name()));
+    plan.left_out.iter().for_each(|case| _ = add("beyond the budget", case.to_string(), case.op().name()));
     let describe = |(why, (ids, ops)): (&str, (BTreeSet<String>, BTreeSet<&str>))| {
-        format!("  {} that {why} ({})", count(ids.len(), "case"), Vec::from_iter(ops).join(", "))
+        format!("  {} {why} ({})", count(ids.len(), "case"), Vec::from_iter(ops).join(", "))
     };
     let mut lines: Vec<String> =
         ["Not ruled out:".to_owned()].into_iter().chain(groups.into_iter().map(describe)).collect();

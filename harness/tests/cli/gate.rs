@@ -4,12 +4,12 @@ use std::{path::Path, process::Command};
 
 use crate::{
     faults::{faulty_build, unshrunk},
-    support::{Folder, Run, conform, conform_on, installed, root, with_lavapipe},
+    support::{Folder, Run, conform, conform_on, installed, root, with_lavapipe, without_gpu},
 };
 
 /// A shell that has `conform` on its path.
 fn shell(folder: &Folder, script: &str) -> Command {
-    let mut command = folder.within(Command::new("bash"));
+    let mut command = folder.within(without_gpu(Command::new("bash")));
     let binaries = Path::new(env!("CARGO_BIN_EXE_conform")).parent().unwrap();
     command.args(["-ec", script]).env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
     command

@@ -83,7 +83,12 @@ pub fn signal(id: u32, name: &str) {
 /// The binary with these arguments, on a machine that has no GPU.
 pub fn conform(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_conform"));
-    command.args(arguments.split_whitespace()).env("VK_DRIVER_FILES", "/no/driver.json");
+    command.args(arguments.split_whitespace());
+    without_gpu(command)
+}
+
+pub fn without_gpu(mut command: Command) -> Command {
+    command.env("VK_DRIVER_FILES", "/no/driver.json");
     command.env("OCL_ICD_VENDORS", "/no/vendors").env("CUDA_VISIBLE_DEVICES", "");
     command.env_remove("GGML_BACKEND_PATH").env_remove("CLICOLOR_FORCE");
     command

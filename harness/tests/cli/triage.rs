@@ -7,15 +7,23 @@ use crate::{
 
 #[test]
 fn a_fault_above_a_micro_batch_is_diagnosed_with_its_workaround() {
-    let arguments = "triage --model smollm2-135m:type=q8_0 --budget 25 --json - -- -ub 9000 -b 9000 -fa on -c 512";
-    let Some(command) = faulty("long-prompt", arguments) else { return };
+    // The model is narrow, so that the run ends long before its budget on any machine.
+    let model = "smollm2-135m:type=q8_0,hidden=64,ff=64,vocabulary=64,heads=1,kv_heads=1,head=32";
+    let arguments = format!("triage --model {model} --budget 900 --json - -- -ub 9000 -b 9000 -fa on -c 512");
+    let Some(command) = faulty("long-prompt", &arguments) else { return };
     let run = Run::plain(command).exits(1);
     let diagnosis = run.stderr.split_once("To paste into the issue").unwrap().1;
-    for expected in
-        ["FAIL mul_mat on ggml:CPU", "workaround: -ub 8324", "Ruled out on ggml:CPU: ", "did not fit the budget"]
-    {
+    for expected in ["FAIL mul_mat on ggml:CPU", "workaround: -ub 8324", "Ruled out on ggml:CPU: "] {
         assert!(diagnosis.contains(expected) && run.stdout.contains(expected), "{diagnosis}");
     }
+    assert!(!diagnosis.contains("budget"), "{diagnosis}");
+}
+
+#[test]
+fn what_the_budget_has_no_room_for_is_not_ruled_out() {
+    let run = Run::plain(conform("triage --model qwen3.6-27b --backend cpu:portable --budget 1"));
+    let (_, open) = run.stdout.split_once("Not ruled out:").unwrap();
+    assert!(open.contains("beyond the budget (") && open.contains("mul_mat"), "{}", run.stdout);
 }
 
 #[test]
