@@ -2,6 +2,8 @@
 
 mod devices;
 mod loader;
+#[cfg(windows)]
+mod unreached;
 
 use std::{
     collections::{HashMap, hash_map::Entry},
