@@ -2,10 +2,15 @@
 
 use conform_ops::{Width, vectorized};
 
-use super::{LANES, Lanes, Matrix, Real, TILE, vector::Vector};
+use super::{
+    LANES, Lanes, Matrix, Real, TILE,
+    vector::{Vector, prefetch},
+};
 
 /// Columns of the tokens that stay in the nearest cache while rows stream past.
 const DEPTH_BYTES: usize = 16 << 10;
+
+const LINE_BYTES: usize = 64;
 
 /// Steps that are written out one after another.
 const RUN: usize = 8;
@@ -51,7 +56,8 @@ unsafe fn advance<T: Real, V: Vector<T>, const COUNT: usize, const PARTS: usize,
     }
 }
 
-/// Adds the factors times `tokens[step]` to the sums, `COUNT` of which stay in `PARTS` registers each.
+/// Adds the factors times `tokens[step]` to the sums, `COUNT` of which stay in `PARTS` registers each. Meanwhile it
+/// fetches the tokens at `later`, which would otherwise be waited for: all of them together fit no cache.
 ///
 /// # Safety
 /// The processor must have such vectors.
@@ -60,6 +66,7 @@ unsafe fn tiles<T: Real, V: Vector<T>, const COUNT: usize, const PARTS: usize>(
     Factors { values, per_sum, per_step }: Factors<T>,
     tokens: &[Lanes<T>],
     sums: &mut [Lanes<T>],
+    mut later: *const u8,
 ) {
     assert!(PARTS * V::LEN == LANES && sums.len().is_multiple_of(COUNT));
     assert!((sums.len() - 1) * per_sum + (tokens.len() - 1) * per_step < values.len());
@@ -75,6 +82,8 @@ unsafe fn tiles<T: Real, V: Vector<T>, const COUNT: usize, const PARTS: usize>(
             }
             let (runs, rest) = tokens.as_chunks::<RUN>();
             for run in runs {
+                prefetch(later);
+                later = later.wrapping_add(LINE_BYTES);
                 advance(&mut held, &mut starts, per_step, run);
             }
             for token in rest {
@@ -96,18 +105,18 @@ unsafe fn at_width<T: Real>(width: Width, factors: Factors<T>, tokens: &[Lanes<T
         let mut room = std::mem::MaybeUninit::<Aligned>::uninit();
         // SAFETY: as the caller vouches. The room holds a chunk, and is read only where that has been copied.
         unsafe {
-            let mut tokens = tokens;
+            let (mut tokens, later) = (tokens, tokens.as_ptr().cast::<u8>().wrapping_add(2 * DEPTH_BYTES));
             if sums.len() >= COPIED_FROM {
                 let start = room.as_mut_ptr().cast::<Lanes<T>>();
                 start.copy_from_nonoverlapping(tokens.as_ptr(), tokens.len());
                 tokens = std::slice::from_raw_parts(start, tokens.len());
             }
             match (width, size_of::<T>()) {
-                (Width::Avx512, 8) => tiles::<T, T::Avx512, TILE, 2>(factors, tokens, sums),
-                (Width::Avx512, _) => tiles::<T, T::Avx512, TILE, 1>(factors, tokens, sums),
-                (Width::Avx2, 8) => tiles::<T, T::Avx2, 2, 4>(factors, tokens, sums),
-                (Width::Avx2, _) => tiles::<T, T::Avx2, 4, 2>(factors, tokens, sums),
-                (Width::Baseline, _) => tiles::<T, [T; 4], 2, 4>(factors, tokens, sums),
+                (Width::Avx512, 8) => tiles::<T, T::Avx512, TILE, 2>(factors, tokens, sums, later),
+                (Width::Avx512, _) => tiles::<T, T::Avx512, TILE, 1>(factors, tokens, sums, later),
+                (Width::Avx2, 8) => tiles::<T, T::Avx2, 2, 4>(factors, tokens, sums, later),
+                (Width::Avx2, _) => tiles::<T, T::Avx2, 4, 2>(factors, tokens, sums, later),
+                (Width::Baseline, _) => tiles::<T, [T; 4], 2, 4>(factors, tokens, sums, later),
             }
         }
     }

@@ -15,6 +15,17 @@ pub(crate) trait Vector<T>: Copy {
     unsafe fn add_times(self, factor: T, sum: Self) -> Self;
 }
 
+/// Asks for the cache line at any address.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(super) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has the instruction, and it cannot fault.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T1>(address.cast())
+    };
+}
+
 /// Values are f64. The sums of squares that error models need, to a few digits, are f32.
 pub(crate) trait Real: Copy + Default + Add<Output = Self> + Mul<Output = Self> {
     type Avx2: Vector<Self>;
