@@ -23,6 +23,9 @@ use serde::{Deserialize, Serialize};
 pub use target::{Discovery, Family, Features, Hardware, Library, Target};
 pub use witness::Witnessed;
 
+/// Twice the E2M1 values, which makes them integers.
+const FP4: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+
 /// One device, opened.
 pub trait Backend {
     /// Checks that the device takes the problem, and makes room for its tensors.

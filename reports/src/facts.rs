@@ -103,6 +103,11 @@ pub(crate) fn title(finding: &Finding) -> String {
     format!("{} on {}: {}", result.op, result.target, result.cause.as_deref().unwrap_or("unknown"))
 }
 
+/// Why a finding is no news, if so.
+pub(crate) fn familiarity(finding: &Finding) -> Option<&'static str> {
+    finding.baseline.as_ref().map(|_| "in the baseline").or(finding.upstream.as_ref().map(|_| "known upstream"))
+}
+
 pub(crate) fn finding(finding: &Finding) -> Lines {
     let (mut lines, result) = (Lines::default(), &finding.smallest);
     lines.add("baseline", &finding.baseline);

@@ -56,7 +56,7 @@ fn finding(finding: &Finding, census: &Census) -> String {
     let tested = count(census.tested(&result.target, &result.op), "case");
     let (verdict, title) = (result.verdict.to_string().to_uppercase(), facts::title(finding));
     let (share, body) = (format!("({} of {tested})", finding.cases.len()), block(&facts::finding(finding)));
-    match finding.baseline.as_ref().map(|_| "in the baseline").or(finding.upstream.as_ref().map(|_| "known upstream")) {
+    match facts::familiarity(finding) {
         None => format!("\n**{verdict}** {} {share}\n\n{body}", code(&title)),
         Some(why) => {
             let title = escaped(&clipped(&title, MAX_LINE));

@@ -124,3 +124,14 @@ proptest! {
         prop_assert_eq!(changes(&baseline, report), [change]);
     }
 }
+
+#[test]
+fn an_op_that_no_suite_has_can_be_in_a_baseline() {
+    let with = |verdict| Report {
+        results: vec![result("elementwise/kind=exp,d=64,n=1", verdict)],
+        ..report(Op::L2Norm, |_, _| Verdict::Pass)
+    };
+    let baseline = Baseline::describe(&[with(Verdict::Fail)]);
+    assert_eq!(changes(&baseline, with(Verdict::Fail)), []);
+    assert_eq!(changes(&baseline, with(Verdict::Pass)), [Change::Fixed]);
+}

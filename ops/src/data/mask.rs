@@ -27,7 +27,7 @@ pub(crate) fn check(case: &Case) -> Result<(), String> {
 /// Fills the rows of a case's mask. The queries are the last `n` positions of the context.
 pub(crate) fn filler(case: &Case) -> impl Fn(usize, &mut Rng, &mut [f64]) + Sync {
     let (kind, n, kv) = (case.choice("mask"), case.size("n"), case.size("kv"));
-    let (window, alibi) = (if case.int("window") > 0 { case.size("window") } else { kv }, case.int("alibi") > 0);
+    let (window, alibi) = (case.size_or("window", kv), case.int("alibi") > 0);
     move |row, rng, values| {
         let (query, seq) = (row % n, row / n);
         // Sequences differ in length, so that reading another's mask shows.

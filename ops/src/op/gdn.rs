@@ -36,7 +36,7 @@ const KEYS: &[Key] = &[
     scan::SNAPSHOTS,
     scan::PARTS,
     Key::choice("gate", &["scalar", "channel"], "one gate for each head, or for each key channel (KDA)"),
-    Key::choice("decay", &["mixed", "slow", "fast"], "slow forgets over thousands of tokens, fast within two"),
+    scan::DECAY,
     Key::view("view_qk", VIEWS, "how q and k lie in memory"),
     Key::view("view_v", VIEWS, "how v lies in memory"),
     Key::THREADS,
@@ -126,13 +126,10 @@ fn generate(case: &Case, rng: Rng) -> Problem {
         row[0] = if exact { cycle(&[1.0, 1.0, 0.5, 0.0], rng.below(4)) } else { rng.uniform() };
     };
     let gate = |index: usize, rng: &mut Rng, row: &mut [f64]| {
-        let rates = match case.choice("decay") {
-            "slow" => [-11, -10, -9],
-            "fast" => [0, 1, 3],
-            _ if exact => return,
-            _ => [-9, -4, 0],
-        };
-        let rate = pow2(cycle(&rates, index % heads));
+        if exact && case.choice("decay") == "mixed" {
+            return;
+        }
+        let rate = scan::rate(case, index % heads);
         row.fill_with(|| -2.0 * rate * rng.uniform());
     };
     let inputs = vec![

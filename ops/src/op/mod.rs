@@ -58,6 +58,7 @@ impl Spec {
 
 /// An operation that kernels implement.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Op {
     /// Weights times activations.
     MulMat,

@@ -81,7 +81,7 @@ impl Params {
             "late_softmax" => Gating::LateSoftmax,
             _ => Gating::SqrtSoftplus,
         };
-        let scale = case.choice("scale").parse().expect("every choice is a number");
+        let scale = case.number("scale");
         Params { used: case.size("used"), gating, normalize: case.is_on("norm"), scale }
     }
 }

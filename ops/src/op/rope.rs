@@ -78,7 +78,7 @@ pub struct Params {
 impl Params {
     /// Reads them from a `rope` case.
     pub fn of(case: &Case) -> Params {
-        let dims = if case.int("dims") == 0 { case.size("d") } else { case.size("dims") };
+        let dims = case.size_or("dims", case.size("d"));
         let mode = match case.choice("mode") {
             "normal" => Mode::Normal,
             "neox" => Mode::Neox,

@@ -2,12 +2,25 @@
 
 use std::ops::Range;
 
-use crate::{Case, Key};
+use crate::{Case, Key, data::pow2, suite::cycle};
 
 pub(super) const SNAPSHOTS: Key =
     Key::int("snapshots", 1, 1, 64, "states to return: the final one, and those of the tokens before it");
 pub(super) const PARTS: Key =
     Key::int("parts", 1, 1, 8, "scans that the tokens are divided among, each starting from the state of the last");
+
+pub(super) const DECAY: Key =
+    Key::choice("decay", &["mixed", "slow", "fast"], "slow forgets over thousands of tokens, fast within two");
+
+/// About how fast a head forgets.
+pub(super) fn rate(case: &Case, head: usize) -> f64 {
+    let exponents = match case.choice("decay") {
+        "slow" => [-11, -10, -9],
+        "fast" => [0, 1, 3],
+        _ => [-9, -4, 0],
+    };
+    pow2(cycle(&exponents, head))
+}
 
 pub(super) fn check(case: &Case) -> Result<(), String> {
     match case.sizes(["parts", "n", "snapshots"]) {

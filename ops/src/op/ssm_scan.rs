@@ -34,7 +34,7 @@ const KEYS: &[Key] = &[
     Key::int("slots", 0, 0, i32::MAX as i64, "initial states to pick from; 0 is one for each sequence"),
     scan::SNAPSHOTS,
     scan::PARTS,
-    Key::choice("decay", &["mixed", "slow", "fast"], "slow forgets over thousands of tokens, fast within two"),
+    scan::DECAY,
     Key::choice("view", &["none", "pad1"], "how x, B and C lie in memory"),
     Key::THREADS,
     Key::magnitude("mag", "x and the initial states are multiplied by 2^mag"),
@@ -94,11 +94,6 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let (source, data, magnitude) = (Source::new(rng, 1), case.choice("data"), pow2(case.int("mag")));
     let plain = |shape| Layout::contiguous(DType::F32, shape);
     let viewed = |shape| Layout::view(DType::F32, shape, case.choice("view"));
-    let rates = match case.choice("decay") {
-        "slow" => [-11, -10, -9],
-        "fast" => [0, 1, 3],
-        _ => [-9, -4, 0],
-    };
     let inputs = vec![
         source.normal("state", plain([d, channels, heads, slots]), magnitude),
         source.values("x", viewed([channels, heads, n, seqs]), |_, rng, row| {
@@ -113,7 +108,8 @@ fn generate(case: &Case, rng: Rng) -> Problem {
             });
         }),
         source.values("A", plain([if is_mamba2 { 1 } else { d }, heads, 1, 1]), |head, rng, row| {
-            row.fill_with(|| -pow2(cycle(&rates, head)) * (0.5 + rng.uniform()));
+            let rate = scan::rate(case, head);
+            row.fill_with(|| -rate * (0.5 + rng.uniform()));
         }),
         source.normal("B", viewed([d, groups, n, seqs]), 0.5),
         source.normal("C", viewed([d, groups, n, seqs]), 0.5),

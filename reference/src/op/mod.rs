@@ -64,6 +64,7 @@ pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
         Op::SetRows => Box::new(set_rows::oracle(problem)),
         Op::Copy => Box::new(copy::oracle(problem)),
         Op::Elementwise => elementwise::oracle(problem),
+        other => unreachable!("{other} has no reference"),
     }
 }
 

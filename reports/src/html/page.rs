@@ -30,8 +30,7 @@ const SCRIPTED: &str = r#"<section id="plots" hidden><h2>Error against size</h2>
 
 fn finding(out: &mut String, index: usize, finding: &Finding, census: &Census) -> fmt::Result {
     let result = &finding.smallest;
-    let label =
-        finding.baseline.as_ref().map(|_| "in the baseline").or(finding.upstream.as_ref().map(|_| "known upstream"));
+    let label = facts::familiarity(finding);
     let (target, op, verdict) = (escaped(&result.target), escaped(&result.op), result.verdict);
     // A page of a hundred open findings is no easier to read than none.
     let open = if index == 0 || (label.is_none() && index < 10) { " open" } else { "" };

@@ -3,9 +3,7 @@
 use conform_ops::{DType, codebook};
 
 use super::bits::{add_fields, add_planes, add_runs, bits, fields, word32, words};
-
-/// Twice the E2M1 values, which makes them integers.
-const FP4: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+use crate::FP4;
 
 #[inline(always)]
 fn look_up(codes: &mut [i8], table: &[i8]) {

@@ -55,7 +55,7 @@ pub(super) fn run(kernels: &dyn Kernels, problem: &Problem, inputs: &[Tensor], o
         Op::GetRows => get_rows::run(call, typed(out)),
         Op::SetRows => set_rows::run(call, out),
         Op::Copy => copy::run(call, out),
-        Op::Elementwise => unreachable!("it has been declined"),
+        other => unreachable!("{other} has no kernel here, and should have been declined"),
     }
 }
 

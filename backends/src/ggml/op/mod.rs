@@ -55,6 +55,7 @@ pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
         Op::SetRows => set_rows::build,
         Op::Copy => copy::build,
         Op::Elementwise => elementwise::build,
+        other => unreachable!("{other} has no binding"),
     };
     build(graph, problem)
 }

@@ -51,7 +51,7 @@ pub(super) fn plan(problem: &Problem, arithmetic: Arithmetic) -> Result<Plan<'_>
         Op::GetRows => get_rows::plan,
         Op::SetRows => set_rows::plan,
         Op::Copy => copy::plan,
-        Op::Elementwise => unreachable!("it has been declined"),
+        other => unreachable!("{other} has no kernel here, and should have been declined"),
     };
     let mut plan = Plan::new(problem, arithmetic);
     add(&mut plan);

@@ -3,9 +3,7 @@
 use conform_ops::{DType, codebook};
 
 use super::{Dispatch, Plan, Tensor, source};
-
-/// Twice the E2M1 values, which makes them integers.
-const FP4: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+use crate::FP4;
 
 pub(super) fn codebook(plan: &mut Plan, dtype: DType) -> Tensor {
     plan.table(match dtype {
