@@ -8,6 +8,8 @@ use std::{
 
 /// The cause of a death by a signal that only something outside the process sends.
 pub(crate) const KILLED: &str = "killed";
+/// The cause of a death by an instruction that the CPU does not have.
+pub(crate) const ILLEGAL_INSTRUCTION: &str = "illegal-instruction";
 
 /// Keeps a terminal's Ctrl-C from reaching a worker, where it would look like a crash.
 pub(crate) fn shield_from_interrupts(command: &mut Command) {
@@ -69,7 +71,7 @@ pub(crate) fn fault(signal: i32) -> Option<&'static str> {
     match signal {
         libc::SIGABRT => Some("abort"),
         libc::SIGSEGV | libc::SIGBUS => Some("segfault"),
-        libc::SIGILL => Some("illegal-instruction"),
+        libc::SIGILL => Some(ILLEGAL_INSTRUCTION),
         _ => None,
     }
 }
@@ -86,7 +88,7 @@ pub(crate) fn describe_death(status: ExitStatus) -> (&'static str, String) {
     match status.code().map(|code| code as u32) {
         Some(3 | 0xC000_0409) => return ("abort", format!("the worker aborted, with {status}")),
         Some(0xC000_0005) => return ("segfault", format!("the worker was ended by {status}")),
-        Some(0xC000_001D) => return ("illegal-instruction", format!("the worker was ended by {status}")),
+        Some(0xC000_001D) => return (ILLEGAL_INSTRUCTION, format!("the worker was ended by {status}")),
         _ => {}
     }
     ("exit", format!("the worker ended with {status}"))

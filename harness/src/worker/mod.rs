@@ -15,6 +15,10 @@ use protocol::{Duty, Request};
 use serde_bytes::{ByteBuf, Bytes};
 pub(crate) use serve::serve;
 
+use crate::system::ILLEGAL_INSTRUCTION;
+
+const FOR_ANOTHER_CPU: &str = "its libraries use an instruction that this CPU lacks, so build them on this machine";
+
 /// How long loading libraries and opening a device may take. A first start can compile every kernel of a build.
 const START_TIMEOUT: Patience =
     Patience { time: Duration::from_secs(180), while_compiling: Duration::from_secs(900), deadline: None };
@@ -22,7 +26,10 @@ const START_TIMEOUT: Patience =
 /// Starts a worker and makes the first request, whose reply says whether it worked.
 fn start<T: serde::de::DeserializeOwned>(request: &Request) -> Result<(Process, T), String> {
     let mut process = Process::spawn().map_err(|error| format!("cannot start a worker: {error}"))?;
-    let reply: Result<T, String> = process.ask(&Frame::of(request), START_TIMEOUT).map_err(|loss| loss.to_string())?;
+    let reply: Result<T, String> = process.ask(&Frame::of(request), START_TIMEOUT).map_err(|loss| match loss {
+        Loss::Died { cause: ILLEGAL_INSTRUCTION, .. } => format!("{FOR_ANOTHER_CPU}\n{loss}"),
+        _ => loss.to_string(),
+    })?;
     Ok((process, reply?))
 }
 

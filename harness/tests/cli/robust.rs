@@ -11,7 +11,7 @@ use std::{
 
 use crate::{
     faults::{CASES, unshrunk},
-    support::{Folder, Run, conform, conform_on, installed, signal},
+    support::{Folder, Run, conform, conform_on, installed, on_b9222, signal},
 };
 
 /// Polls for up to a minute.
@@ -142,8 +142,10 @@ fn half_a_build_or_one_for_another_machine_is_refused_with_the_reason() {
     let [registry, base] =
         ["libggml.so", "libggml-base.so"].map(|name| fs::read(native.join("bin").join(name)).unwrap());
     let for_s390 = [&registry[..18], &[22, 0], &registry[20..]].concat();
+    let Some(for_newer_cpu) = on_b9222("newer_cpu.c", "newer_cpu.so") else { return };
     for (files, expected) in [
         (&[("libggml.so", &for_s390[..])][..], "wrong architecture: s390x"),
+        (&[("libggml.so", &fs::read(for_newer_cpu).unwrap())], "an instruction that this CPU lacks"),
         (
             &[("libggml.so", &registry), ("libggml-base.so", &base[..base.len() / 2])],
             "libggml-base.so: it is cut short",
