@@ -1,9 +1,11 @@
 //! One target's way through a plan. A wrong result is the case's own only if it is wrong again, and wrong alone.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     ops::Range,
-    panic, thread,
+    panic,
+    sync::Arc,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -11,7 +13,7 @@ use conform_backends::{Answer, Target};
 use conform_ops::{Case, Op};
 use conform_reports::{CaseResult, Verdict};
 
-use super::{Outcome, Preparer, Runner, Settings, history::Search, prepare::Prepared, result::Blank};
+use super::{Outcome, Preparer, Runner, Settings, history::Search, prepare::Prepared, result::Blank, supply::Job};
 use crate::system;
 
 /// A target that hangs on this many cases in a row is given up.
@@ -31,6 +33,9 @@ const WAS_KILLED: &str = "its worker was killed from outside, and it was run aga
 /// A smaller answer is judged in less time than a thread takes to start.
 const OVERLAP_BYTES: usize = 8 << 10;
 
+/// Gives the case that comes after so many others, if it is ready and this target is to run it.
+type Upcoming<'a> = &'a mut dyn FnMut(usize) -> Option<Arc<Job>>;
+
 /// A case's first run.
 struct Asked {
     answer: Result<Answer, Box<CaseResult>>,
@@ -49,8 +54,8 @@ pub(super) struct Lane<'a> {
     start: Instant,
     retrying: Duration,
     results: Vec<CaseResult>,
-    /// The next case, if the device ran it while the last one was being judged.
-    ahead: Option<Asked>,
+    /// The next cases, which the device ran while earlier ones were being judged.
+    ahead: VecDeque<Asked>,
 }
 
 impl<'a> Lane<'a> {
@@ -79,15 +84,15 @@ impl<'a> Lane<'a> {
         self.results.push(result);
     }
 
-    /// Runs the next case, or skips it for the given reason. `next` is the one after it, if that is ready.
-    pub fn run(&mut self, case: &Case, prepared: Result<&Prepared, &str>, next: Option<&Prepared>) -> &CaseResult {
-        let asked = self.ahead.take();
+    /// Runs the next case, or skips it for the given reason.
+    pub fn run(&mut self, case: &Case, prepared: Result<&Prepared, &str>, upcoming: Upcoming) -> &CaseResult {
+        let asked = self.ahead.pop_front();
         let blank = || Blank::new(self.target, case);
         let (pending, skipped) = (blank().not_run(Verdict::Skipped, CaseResult::INTERRUPTED), blank());
         let result = match prepared {
             Ok(prepared) if !system::interrupted() => {
                 let asked = asked.unwrap_or_else(|| self.ask(prepared));
-                self.settle(prepared, asked, next)
+                self.settle(prepared, asked, upcoming)
             }
             Ok(_) => pending.clone(),
             Err(reason) => skipped.not_run(Verdict::Skipped, reason),
@@ -126,7 +131,8 @@ impl<'a> Lane<'a> {
                 *result = CaseResult { detail, ..CaseResult::new(&result.target, &result.case, Verdict::Skipped) };
             }
         }
-        (self.runner.lost, self.ahead) = (Some(reason.to_owned()), None);
+        self.runner.lost = Some(reason.to_owned());
+        self.ahead.clear();
     }
 
     fn ask(&mut self, prepared: &Prepared) -> Asked {
@@ -134,24 +140,34 @@ impl<'a> Lane<'a> {
         Asked { answer, earlier: self.runner.earlier(), has_kept_worker: self.runner.has_worker() }
     }
 
+    /// The first case that the device has not run, if it may do so now.
+    fn next_to_ask(&self, upcoming: Upcoming) -> Option<Arc<Job>> {
+        // A worker that has been lost is accounted for before another starts.
+        let is_free = self.runner.has_worker() && self.ahead.back().is_none_or(|asked| asked.has_kept_worker);
+        (is_free && self.repeat == 1).then(|| upcoming(self.ahead.len()))?
+    }
+
     /// Judges an answer, and keeps the device busy meanwhile.
-    fn judge(&mut self, prepared: &Prepared, answer: &Answer, next: Option<&Prepared>) -> CaseResult {
-        let Some(next) = next else { return self.runner.judge(prepared, answer) };
+    fn judge(&mut self, prepared: &Prepared, answer: &Answer, upcoming: Upcoming) -> CaseResult {
+        let is_worth_it = answer.outputs.iter().any(|bytes| bytes.len() >= OVERLAP_BYTES);
+        if !is_worth_it || self.next_to_ask(upcoming).is_none() {
+            return self.runner.judge(prepared, answer);
+        }
         let judged = thread::scope(|scope| {
             let judging = scope.spawn(|| prepared.judge(&answer.outputs));
-            self.ahead = Some(self.ask(next));
+            while let Some(job) = self.next_to_ask(upcoming).filter(|_| !judging.is_finished()) {
+                let Ok(next) = &job.prepared else { break };
+                let asked = self.ask(next);
+                self.ahead.push_back(asked);
+            }
             judging.join()
         });
         self.runner.result(&prepared.case, answer, judged.unwrap_or_else(|bug| panic::resume_unwind(bug)))
     }
 
-    fn settle(&mut self, prepared: &Prepared, asked: Asked, next: Option<&Prepared>) -> CaseResult {
+    fn settle(&mut self, prepared: &Prepared, asked: Asked, upcoming: Upcoming) -> CaseResult {
         let first = match asked.answer {
-            Ok(answer) => {
-                let is_worth_it = answer.outputs.iter().any(|bytes| bytes.len() >= OVERLAP_BYTES);
-                let next = next.filter(|_| is_worth_it && self.repeat == 1 && self.runner.has_worker());
-                self.judge(prepared, &answer, next)
-            }
+            Ok(answer) => self.judge(prepared, &answer, upcoming),
             Err(result) => *result,
         };
         if first.verdict == Verdict::Pass {
@@ -191,7 +207,7 @@ impl<'a> Lane<'a> {
         }
         // Whatever went wrong in this worker must not be laid on the cases to come.
         self.runner.restart();
-        self.ahead = None;
+        self.ahead.clear();
         match self.search.provokers(self.runner.sibling(), &earlier, prepared) {
             Some(after) => {
                 let after = after.iter().map(Case::to_string).collect();

@@ -25,7 +25,7 @@ pub(crate) use prepare::{Prepared, Preparer};
 use progress::Progress;
 pub(crate) use result::Blank;
 pub(crate) use runner::Runner;
-use supply::Supply;
+use supply::{Job, Supply};
 
 use crate::{bundle::Bundle, system, targets::is_host};
 
@@ -136,9 +136,10 @@ pub(crate) fn run(
                     lane.adopt(result.clone());
                     continue;
                 }
-                let next = supply.peek().and_then(|job| job.prepared.as_ref().ok());
-                let next = next.filter(|next| known(lane.target, &next.case).is_none());
-                if let Some(result) = Some(lane.run(case, prepared, next)).filter(|result| !result.is_pending()) {
+                let target = lane.target;
+                let is_new = |job: &Arc<Job>| job.prepared.as_ref().is_ok_and(|it| known(target, &it.case).is_none());
+                let upcoming = &mut |others| supply.peek(others).filter(is_new);
+                if let Some(result) = Some(lane.run(case, prepared, upcoming)).filter(|result| !result.is_pending()) {
                     let (progress, record) = &mut *listeners();
                     progress.record(result);
                     record(result);

@@ -1,6 +1,7 @@
 //! Prepares cases ahead of the devices, as far as memory allows. One set of inputs and one reference serve them all.
 
 use std::{
+    collections::VecDeque,
     sync::{
         Arc, Condvar, Mutex,
         mpsc::{self, Receiver, RecvTimeoutError, Sender},
@@ -83,7 +84,8 @@ impl Dispatcher {
 pub(super) struct Supply {
     queue: Receiver<Promise>,
     promise: Option<Promise>,
-    ready: Option<Arc<Job>>,
+    /// The next jobs, which have been looked at and not taken.
+    ready: VecDeque<Arc<Job>>,
     deadline: Option<Instant>,
 }
 
@@ -114,28 +116,28 @@ impl Supply {
         }
         receivers
             .into_iter()
-            .map(|queue| Supply { queue, promise: None, ready: None, deadline: settings.deadline })
+            .map(|queue| Supply { queue, promise: None, ready: VecDeque::new(), deadline: settings.deadline })
             .collect()
     }
 
     fn wait(&mut self, time: Duration) -> Result<Arc<Job>, RecvTimeoutError> {
-        if let Some(job) = self.ready.take() {
-            return Ok(job);
-        }
         let promise = self.promise.take().map_or_else(|| self.queue.recv_timeout(time), Ok)?;
         promise.recv_timeout(time).inspect_err(|_| self.promise = Some(promise))
     }
 
-    /// The job that [`Supply::next`] will give, if it is ready.
-    pub fn peek(&mut self) -> Option<&Job> {
-        self.ready = self.wait(Duration::ZERO).ok();
-        self.ready.as_deref()
+    /// The job that [`Supply::next`] will give after so many others, if it is ready.
+    pub fn peek(&mut self, others: usize) -> Option<Arc<Job>> {
+        while self.ready.len() <= others {
+            let job = self.wait(Duration::ZERO).ok()?;
+            self.ready.push_back(job);
+        }
+        Some(Arc::clone(&self.ready[others])).filter(|_| !is_over(self.deadline))
     }
 
     /// `None` after an interrupt, or the deadline.
     pub fn next(&mut self) -> Option<Arc<Job>> {
         loop {
-            match self.wait(Duration::from_millis(50)) {
+            match self.ready.pop_front().map_or_else(|| self.wait(Duration::from_millis(50)), Ok) {
                 _ if is_over(self.deadline) => return None,
                 Ok(job) => return Some(job),
                 Err(RecvTimeoutError::Timeout) => {}
