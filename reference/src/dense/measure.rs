@@ -52,7 +52,8 @@ pub(crate) fn exp(x: f64) -> f64 {
     if x < -708.0 { 0.0 } else { (1.0 + (even * square + odd * rest)) * power }
 }
 
-/// Gathers an [`Operand`]'s facts, in each lane apart.
+/// Gathers an [`Operand`]'s facts, in each lane apart. It uses `min` and `max` because a comparison with a field
+/// compiles to a masked store, which is slow on AMD processors.
 #[derive(Clone, Copy)]
 pub(crate) struct Gauge {
     largest: Lanes,
@@ -78,7 +79,7 @@ impl Gauge {
             let (size, bits) = (value.abs(), value.abs().to_bits());
             let without_lowest = if bits & FRACTION == 0 { 0.0 } else { f64::from_bits(bits & bits.wrapping_sub(1)) };
             let lowest = size - without_lowest;
-            *grain = if (lowest < *grain) & (lowest > 0.0) { lowest } else { *grain };
+            *grain = grain.min(if lowest > 0.0 { lowest } else { f64::INFINITY });
         }
     }
 
@@ -87,7 +88,7 @@ impl Gauge {
         self.refine(values);
         for (lane, value) in values.iter().enumerate() {
             let size = value.abs();
-            self.largest[lane] = larger(self.largest[lane], size);
+            self.largest[lane] = self.largest[lane].max(size);
             self.energy[lane] += size * size;
             self.subnormal[lane] += if size < F16_MIN_NORMAL { size } else { 0.0 };
             self.used[lane] |= size.to_bits();
