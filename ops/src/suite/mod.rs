@@ -4,6 +4,7 @@
 //! fault in every op.
 
 mod crossed;
+mod gpu;
 mod history;
 mod large;
 mod pairwise;
@@ -29,6 +30,9 @@ pub enum Suite {
 impl Suite {
     const ALL: [Suite; 3] = [Suite::Smoke, Suite::Standard, Suite::Large];
 
+    /// The revision of the suites. A later one adds cases after those of the one before, and changes none of them.
+    pub const REVISION: u32 = 2;
+
     /// The cases of one op, without repeats, in the order in which they run.
     pub fn cases(self, op: Op) -> Vec<Case> {
         self.cases_with(op, &[])
@@ -36,6 +40,11 @@ impl Suite {
 
     /// The same, with cases for the types in `foreign` too. `smoke` takes the first few for each.
     pub fn cases_with(self, op: Op, foreign: &[DType]) -> Vec<Case> {
+        self.cases_at(Self::REVISION, op, foreign)
+    }
+
+    /// The same as the suite was at a revision, counted from 1.
+    pub fn cases_at(self, revision: u32, op: Op, foreign: &[DType]) -> Vec<Case> {
         let parse = |keys: String| {
             let id = format!("{op}/{keys}");
             id.parse::<Case>().unwrap_or_else(|error| panic!("suite {self} lists {id}: {error}"))
@@ -55,8 +64,12 @@ impl Suite {
         if self >= Suite::Large && op != Op::Elementwise {
             listed.extend(large::keys(op));
         }
-        let listed = listed.into_iter().map(parse);
-        listed.chain(foreign.iter().flat_map(for_type)).filter(|case| seen.insert(case.clone())).collect()
+        let mut cases: Vec<Case> = listed.into_iter().map(parse).chain(foreign.iter().flat_map(for_type)).collect();
+        if self >= Suite::Standard && revision >= 2 {
+            cases.extend(gpu::keys(op).into_iter().map(parse));
+        }
+        cases.retain(|case| seen.insert(case.clone()));
+        cases
     }
 }
 
