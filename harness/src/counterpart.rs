@@ -24,12 +24,20 @@ const FAMILIES: [(&str, Family); 7] = [
 ];
 
 impl Counterparts {
+    fn of_family(&mut self, family: Family) -> &[Target] {
+        let discover = || worker::discover(family, None).map(|found| found.targets).unwrap_or_default();
+        self.by_family.entry(family.to_string()).or_insert_with(discover)
+    }
+
+    pub fn on_cpu(&mut self) -> Option<&Target> {
+        self.of_family(Family::Cpu).first()
+    }
+
     pub fn of(&mut self, target: &Target) -> Option<&Target> {
         let (prefix, family) = FAMILIES
             .into_iter()
             .find(|(prefix, _)| target.family() == Family::Ggml && target.device.starts_with(prefix))?;
-        let discover = || worker::discover(family, None).map(|found| found.targets).unwrap_or_default();
-        let ours = self.by_family.entry(family.to_string()).or_insert_with(discover);
+        let ours = self.of_family(family);
         if family == Family::Cpu {
             return ours.first();
         }

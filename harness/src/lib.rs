@@ -7,6 +7,7 @@ mod axis;
 mod bundle;
 mod cli;
 mod command;
+mod contract;
 mod counterpart;
 mod exit;
 mod explain;

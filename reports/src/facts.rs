@@ -33,8 +33,12 @@ fn number(value: f64) -> String {
 fn control(Control { target, verdict }: &Control) -> String {
     match verdict {
         Verdict::Pass => format!("our kernels pass it on the same device ({target}), which points at these kernels"),
+        _ if target.starts_with("cpu") => format!(
+            "our kernels get {verdict} on the processor ({target}), so conform's own limit may be wrong; please report it"
+        ),
         _ => format!(
-            "our kernels get {verdict} too on the same device ({target}), which points at the driver or the card"
+            "our kernels get {verdict} on the same device ({target}) and not on the processor, which points at the \
+             driver or the card"
         ),
     }
 }

@@ -7,6 +7,7 @@ use conform_ops::Problem;
 use super::{
     Ggml,
     api::{Api, Handle, Tensor, status, text},
+    gaps::Gaps,
     graph::{Graph, MAX_TENSORS},
     memory::{Memory, Placement},
     op,
@@ -26,6 +27,8 @@ pub(super) struct Run<'a> {
     memory: Rc<Memory>,
     /// The slots of weights that an earlier problem uploaded.
     borrowed: Vec<usize>,
+    /// For each input, its gaps if they must be finite.
+    gaps: Vec<Option<Gaps>>,
 }
 
 // In the unsafe blocks below, every tensor and handle belongs to this run, which outlives them.
@@ -47,7 +50,8 @@ impl<'a> Run<'a> {
         let borrowed =
             (0..problem.inputs.len()).filter(|&slot| resident.is_some_and(|resident| resident.holds(slot))).collect();
         let memory = Rc::new(Memory::new(graph));
-        let mut run = Run { ggml, api, nodes, allocator: null_mut(), scheduler: null_mut(), memory, borrowed };
+        let gaps = problem.inputs.iter().map(|input| Gaps::of(&input.layout)).collect();
+        let mut run = Run { ggml, api, nodes, allocator: null_mut(), scheduler: null_mut(), memory, borrowed, gaps };
         let (device, is_offloaded) = (ggml.device.buffer_type(), op::is_offloaded(problem));
         // SAFETY: the buffer type is the device's.
         if is_offloaded && unsafe { (api.backend_buft_is_host)(device) } {
@@ -87,6 +91,10 @@ impl<'a> Run<'a> {
 
     pub fn memory(&self) -> Rc<Memory> {
         Rc::clone(&self.memory)
+    }
+
+    fn gaps(&self, slot: usize, part: Part) -> Option<Gaps> {
+        *self.gaps.get(slot).filter(|_| part == Part::Tensor)?
     }
 
     fn unshared(&mut self) -> &mut Memory {
@@ -171,7 +179,8 @@ fn out_of_memory() -> Refusal {
 
 impl Launch for Run<'_> {
     fn write(&mut self, slot: usize, part: Part, bytes: &[u8]) -> Result<(), Refusal> {
-        self.memory.write(slot, part, bytes);
+        let finite = self.gaps(slot, part).map(|gaps| gaps.to_device(bytes));
+        self.memory.write(slot, part, finite.as_deref().unwrap_or(bytes));
         Ok(())
     }
 
@@ -190,7 +199,11 @@ impl Launch for Run<'_> {
     }
 
     fn read(&mut self, slot: usize, part: Part) -> Result<Option<Vec<u8>>, Refusal> {
-        Ok(self.memory.read(slot, part))
+        let mut bytes = self.memory.read(slot, part);
+        if let (Some(gaps), Some(bytes)) = (self.gaps(slot, part), &mut bytes) {
+            gaps.restore(bytes);
+        }
+        Ok(bytes)
     }
 }
 

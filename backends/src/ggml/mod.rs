@@ -4,6 +4,7 @@ mod api;
 mod codec;
 mod device;
 mod elf;
+mod gaps;
 mod graph;
 mod launch;
 mod library;

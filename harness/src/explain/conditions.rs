@@ -46,8 +46,19 @@ impl<'a> Condition<'a> {
 
 /// The few conditions that best set the wrong cases apart from the passing ones. One case is no pattern.
 /// Only those on keys that are wanted are stated.
-pub(crate) fn conditions(wrong: &[&Case], mut passing: Vec<&Case>, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
-    let candidates: Vec<Condition> = wrong[0].values().map(|(key, _)| Condition::new(key, wrong)).collect();
+pub(crate) fn conditions(wrong: &[&Case], passing: Vec<&Case>, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+    conditions_besides(wrong, &[], passing, is_wanted)
+}
+
+/// The same, less those that a search has refuted: `probed` has the cases that it found wrong alike.
+pub(super) fn conditions_besides(
+    wrong: &[&Case],
+    probed: &[Case],
+    mut passing: Vec<&Case>,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let all: Vec<&Case> = wrong.iter().copied().chain(probed).collect();
+    let candidates: Vec<Condition> = wrong[0].values().map(|(key, _)| Condition::new(key, &all)).collect();
     let mut stated = Vec::new();
     while wrong.len() > 1 && !passing.is_empty() {
         let left = |condition: &&Condition| passing.iter().filter(|case| condition.holds(case)).count();
@@ -77,6 +88,14 @@ mod tests {
     fn a_type_and_a_threshold_are_recognised() {
         let found = conditions_where(|case| case.types() == [DType::Q5_K] && case.get("n") >= Some(&Value::Int(9)));
         assert_eq!(found, ["type = q5_K", "n >= 9"]);
+    }
+
+    #[test]
+    fn a_condition_that_a_probe_refutes_is_not_stated() {
+        let cases = Suite::Standard.cases(Op::MulMat);
+        let (wrong, passing): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| case.types() == [DType::Q5_K]);
+        let probed = ["mul_mat/type=q8_0".parse().unwrap()];
+        assert_eq!(conditions_besides(&wrong, &probed, passing, |_| true), ["type = q8_0 or q5_K"]);
     }
 
     #[test]

@@ -1,10 +1,10 @@
-//! Tests a cause by scaling the data. A power of two changes no rounding, so only the limits of a range can notice it.
+//! Shows a cause on a finding's smallest case: what cures it, and where it breaks.
 
 use conform_ops::{Case, Problem, Value};
-use conform_reference::{Reference, decode};
-use conform_reports::{CaseResult, Verdict};
+use conform_reference::{Cause, Reference, decode};
+use conform_reports::{Boundary, CaseResult, Verdict};
 
-use super::shrink::Shrunk;
+use super::{cause, shrink::Shrunk};
 use crate::{axis::Axis, probe::Prober};
 
 const F16_MAX: f64 = 65504.0;
@@ -39,13 +39,12 @@ fn magnitudes(prober: &mut Prober, case: &Case) -> Option<(f64, String)> {
     Some((value, format!("{} reaches {value:.2e}{blocks} and a result {result:.2e}", input.name)))
 }
 
-/// The nearest value of a magnitude at which the case passes, in one direction. The inner `None` is that none does.
-fn cure(prober: &mut Prober, axis: &Axis, direction: i64) -> Option<Option<i64>> {
-    let mut passes = |case: Case| Some(prober.probe(&[case])?.verdict == Verdict::Pass);
+/// The nearest value of a magnitude that cures the case, in one direction. The inner `None` is that none does.
+fn cure(prober: &mut Prober, axis: &Axis, direction: i64, cures: impl Fn(&CaseResult) -> bool) -> Option<Option<i64>> {
     // Too far out, the other end of the range spoils it, so no step is skipped.
     let values = (1..).map(|step| axis.value() + direction * step);
-    for (value, case) in values.map_while(|value| Some((value, axis.at(value)?))).take(32) {
-        if passes(case)? {
+    for (value, case) in values.map_while(|value| Some((value, axis.at(value)?))) {
+        if cures(&prober.probe(&[case])?) {
             return Some(Some(value));
         }
     }
@@ -56,84 +55,112 @@ fn scaling(what: &str, shift: i64) -> String {
     format!("{} {what} by {}", if shift < 0 { "dividing" } else { "multiplying" }, 1u64 << shift.abs())
 }
 
-fn test_range(prober: &mut Prober, shrunk: &mut Shrunk, direction: i64, lines: &mut Vec<String>) -> Option<()> {
-    let (case, mut cured, mut largest) = (shrunk.case().clone(), Vec::new(), 0.0);
-    let keys = [("mag", "the data"), ("mag_w", "the weights")];
-    let keys = if case.get("mag_w").is_some() { &[("mag", "the activations"), keys[1]][..] } else { &keys[..1] };
-    for &(key, what) in keys {
-        let axis = Axis { case: &case, key };
-        let Some(right) = cure(prober, &axis, direction)? else {
-            lines.push(format!("{} {what} does not cure it", if direction < 0 { "shrinking" } else { "enlarging" }));
-            continue;
-        };
-        let wrong = right - direction;
-        shrunk.bound(prober, 0, &axis, (right.min(wrong), right.max(wrong)))?;
-        lines.push(format!("{} cures it", scaling(what, right - axis.value())));
-        if let (true, Some((_, before)), Some((input, after))) =
-            (cured.is_empty(), magnitudes(prober, &axis.at(right)?), magnitudes(prober, &axis.at(wrong)?))
-        {
-            lines.extend([format!("right while {before}"), format!("wrong once {after}")]);
-            largest = input;
-        }
-        cured.push(key);
-    }
-    let conclusion = match (&cured[..], shrunk.result.cause.as_deref()) {
-        ([], _) => "the range of f16 is not confirmed as the cause",
+/// What the cures show. `cured` has the keys whose scaling cures it, and `largest` is the input where it breaks.
+fn conclusion(cause: Cause, cured: &[&str], has_weights: bool, largest: f64) -> Option<&'static str> {
+    Some(match (cured, cause) {
+        ([], _) => return None,
+        (_, Cause::Unknown) => "it depends on the size of the values",
+        (_, Cause::BlockSumOverflow) => "it is the sums of the activations' blocks that overflow",
         (["mag_w"], _) => "it is the weights that leave the range",
         (["mag", "mag_w"], _) => "it is the products or their sums that leave the range, and no operand",
-        (_, Some("block-sum-overflow")) => "it is the sums of the activations' blocks that overflow",
-        _ if direction > 0 && keys.len() > 1 => "it is the activations, or their 8-bit scales, that underflow",
-        _ if direction > 0 => "it is the data, or something made from it, that underflows",
+        (_, Cause::F16Underflow) if has_weights => "it is the activations, or their 8-bit scales, that underflow",
+        (_, Cause::F16Underflow) => "it is the data, or something made from it, that underflows",
         _ if largest > F16_MAX => "it is an operand that overflows",
         _ => "it is a sum or another intermediate that overflows, and no operand",
-    };
-    lines.push(format!("so {conclusion}"));
-    Some(())
+    })
 }
 
-/// The case at the least magnitude that still goes wrong, with its result, if that has another cause.
-///
-/// Data far out of range overflows everything at once, and looks like any overflow. What gives way first is the cause.
-pub(super) fn breaking_point(prober: &mut Prober, case: &Case, result: &CaseResult) -> Option<(Case, CaseResult)> {
-    let axis = Axis { case, key: "mag" };
-    if result.cause.as_deref() != Some("f16-overflow") || case.get("mag") <= Some(&Value::Int(0)) {
-        return None;
-    }
-    let (_, first) = axis.bisect(0, axis.value(), |case| Some(prober.probe(&[case])?.verdict != Verdict::Pass))?;
-    let there = prober.probe(&[axis.at(first)?])?;
-    (there.verdict == Verdict::Hazard && there.cause != result.cause).then_some((axis.at(first)?, there))
+/// Each function here gives `None` once time is up, and leaves what it has found by then.
+struct Account<'a, 'b> {
+    prober: &'a mut Prober<'b>,
+    shrunk: &'a mut Shrunk,
+    cause: Cause,
+    lines: Vec<String>,
 }
 
-fn test_stall(prober: &mut Prober, shrunk: &Shrunk, lines: &mut Vec<String>) -> Option<()> {
-    let axis = Axis { case: shrunk.case(), key: "mag" };
-    for shift in [-STALL_SHIFT, STALL_SHIFT] {
-        if prober.probe(&[axis.at(axis.value() + shift)?])?.verdict == Verdict::Pass {
-            lines.push(format!("{} cures it, so a stall is not confirmed as the cause", scaling("the data", shift)));
-            return Some(());
+impl Account<'_, '_> {
+    fn scale(&mut self, direction: i64) -> Option<()> {
+        let (case, before, cause) = (self.shrunk.case().clone(), self.shrunk.result.clone(), self.cause);
+        let cures = |after: &CaseResult| match cause {
+            Cause::Unknown => after.verdict == Verdict::Pass,
+            Cause::F16Underflow => cause::is_relieved(&before, after) && !cause::has_cause(after, cause),
+            _ => cause::is_in_range(after) && !cause::has_cause(after, Cause::F16Underflow),
+        };
+        let has_weights = case.get("mag_w").is_some();
+        let keys: &[_] =
+            if has_weights { &[("mag", "the activations"), ("mag_w", "the weights")] } else { &[("mag", "the data")] };
+        let (mut cured, mut largest) = (Vec::new(), 0.0);
+        for &(key, what) in keys {
+            let axis = Axis { case: &case, key };
+            let Some(right) = cure(self.prober, &axis, direction, cures)? else {
+                let change = if direction < 0 { "shrinking" } else { "enlarging" };
+                self.lines.push(format!("{change} {what} does not cure it"));
+                continue;
+            };
+            let wrong = right - direction;
+            self.shrunk.bound(self.prober, 0, &axis, (right.min(wrong), right.max(wrong)))?;
+            self.lines.push(format!("{} cures it", scaling(what, right - axis.value())));
+            if cured.is_empty()
+                && let Some((_, when_right)) = magnitudes(self.prober, &axis.at(right)?)
+                && let Some((input, when_wrong)) = magnitudes(self.prober, &axis.at(wrong)?)
+            {
+                self.lines.extend([format!("right while {when_right}"), format!("wrong once {when_wrong}")]);
+                largest = input;
+            }
+            cured.push(key);
         }
+        self.lines.extend(conclusion(cause, &cured, has_weights, largest).map(|conclusion| format!("so {conclusion}")));
+        Some(())
     }
-    lines.push(format!("scaling the data by {} either way does not cure it", 1 << STALL_SHIFT));
-    let length = shrunk.boundaries.iter().find(|boundary| matches!(&boundary.key[..], "k" | "kv"))?;
-    lines
-        .push(format!("a shorter sum does ({} = {}), so the accumulator is losing its terms", length.key, length.last));
-    Some(())
+
+    fn stall(&mut self) -> Option<()> {
+        let axis = Axis { case: self.shrunk.case(), key: "mag" };
+        for shift in [-STALL_SHIFT, STALL_SHIFT] {
+            if self.prober.probe(&[axis.at(axis.value() + shift)?])?.verdict == Verdict::Pass {
+                return Some(());
+            }
+        }
+        self.lines.push(format!("scaling the data by {} either way does not cure it", 1 << STALL_SHIFT));
+        let Boundary { key, last, .. } =
+            self.shrunk.boundaries.iter().find(|one| matches!(&one.key[..], "k" | "kv"))?;
+        self.lines.push(format!("a shorter sum does ({key} = {last}), so the accumulator is losing its terms"));
+        Some(())
+    }
+
+    /// Says `words` if the other case passes.
+    fn compare(&mut self, other: Option<Case>, words: &str) -> Option<()> {
+        let passes = self.prober.probe(&[other?])?.verdict == Verdict::Pass;
+        self.lines.extend(passes.then(|| words.to_owned()));
+        Some(())
+    }
 }
 
-/// What the experiments on a shrunk case showed. Its boundaries gain the breaking point.
-pub(super) fn run(prober: &mut Prober, shrunk: &mut Shrunk) -> Vec<String> {
-    let mut lines = Vec::new();
-    let (Some(&Value::Int(magnitude)), 1) = (shrunk.case().get("mag"), shrunk.sequence.len()) else { return lines };
-    match (shrunk.result.verdict, shrunk.result.cause.as_deref().unwrap_or_default()) {
-        (Verdict::Hazard, "f16-stall") => test_stall(prober, shrunk, &mut lines),
-        (Verdict::Hazard, "f16-underflow") => test_range(prober, shrunk, 1, &mut lines),
-        (Verdict::Hazard, "f16-overflow" | "f16-clamp" | "block-sum-overflow") => {
-            test_range(prober, shrunk, -1, &mut lines)
+/// What the experiments on a shrunk case showed. `cause` is a hazard's, as confirmed. The boundaries gain the breaking
+/// point.
+pub(super) fn run(prober: &mut Prober, shrunk: &mut Shrunk, cause: Cause) -> Vec<String> {
+    if shrunk.sequence.len() > 1 || !matches!(shrunk.result.verdict, Verdict::Hazard | Verdict::Fail) {
+        return Vec::new();
+    }
+    let case = shrunk.case().clone();
+    let mut account = Account { prober, shrunk, cause, lines: Vec::new() };
+    match (cause, case.get("mag")) {
+        (Cause::Q8Rounding, _) => account.compare(
+            cause::with_ordinary_data(&case),
+            "scaling does not cure it and ordinary data does, so it is large values that make the 8-bit step too coarse",
+        ),
+        (Cause::OperandRounding, _) => account.compare(
+            cause::with_ordinary_data(&case),
+            "scaling does not cure it and ordinary data does, so it is this data that 16-bit operands cannot carry",
+        ),
+        (Cause::F16Overflow, None) => {
+            account.compare(cause::in_f32(&case), "f32 tensors pass, so it is an intermediate in f16 that overflows")
         }
+        (Cause::F16Stall, _) => account.stall(),
+        (Cause::F16Underflow, _) => account.scale(1),
+        (Cause::F16Overflow | Cause::F16Clamp | Cause::BlockSumOverflow, _) => account.scale(-1),
         // Shrinking has kept the magnitude, so the fault needs it.
-        (Verdict::Hazard | Verdict::Fail, _) if magnitude != 0 => {
-            test_range(prober, shrunk, -magnitude.signum(), &mut lines)
-        }
+        (_, Some(&Value::Int(magnitude))) if magnitude != 0 => account.scale(-magnitude.signum()),
         _ => None,
     };
-    lines
+    account.lines
 }

@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, HashMap};
 use conform_ops::{Case, DType, Value};
 use conform_reports::{CaseResult, Measurement, Pattern, Verdict};
 
-/// The cases whose causes were taken from others, with those others and their results.
-pub(super) type Namesakes = HashMap<Case, (Case, CaseResult)>;
+use super::cause::Confirmed;
+
+/// What the experiments made of each hazard.
+pub(super) type Causes = HashMap<Case, Confirmed>;
 
 /// One wrong result.
 pub(super) struct Member<'a> {
     /// Its case, after those that provoke it.
     pub sequence: Vec<Case>,
     pub result: &'a CaseResult,
-    /// The case whose result gave it its cause, if that is another.
-    pub named_by: Option<&'a (Case, CaseResult)>,
+    /// For a hazard, what the experiments made of it.
+    pub confirmed: Option<&'a Confirmed>,
 }
 
 impl Member<'_> {
@@ -36,7 +38,8 @@ pub(super) fn sort(members: &mut [Member]) {
     // Any change may cure a case that is barely wrong, and data far out of range breaks several things at once.
     let obscurity = |member: &Member| {
         let magnitude = if let Some(Value::Int(mag)) = member.case().get("mag") { mag.abs() } else { 0 };
-        (member.named_by.is_some() || is_marginal(member.result), magnitude)
+        let is_shown_by_another = member.confirmed.is_some_and(|confirmed| confirmed.case != *member.case());
+        (is_shown_by_another || is_marginal(member.result), magnitude)
     };
     members.sort_by(|a, b| obscurity(a).cmp(&obscurity(b)).then(work(a).total_cmp(&work(b))));
 }
@@ -51,7 +54,7 @@ pub(super) fn is_marginal(result: &CaseResult) -> bool {
 pub(super) fn by_cause<'a>(
     cases: &[Case],
     results: &'a [CaseResult],
-    named_by: &'a Namesakes,
+    causes: &'a Causes,
     foreign: &[DType],
 ) -> Vec<Group<'a>> {
     let mut groups = BTreeMap::<_, Vec<Member>>::new();
@@ -63,7 +66,7 @@ pub(super) fn by_cause<'a>(
         groups.entry((result.verdict, sequence[0].op(), cause)).or_default().push(Member {
             sequence,
             result,
-            named_by: named_by.get(case),
+            confirmed: causes.get(case).filter(|_| result.verdict == Verdict::Hazard),
         });
     }
     let group = |((verdict, ..), mut members): ((Verdict, _, _), Vec<Member<'a>>)| {

@@ -1,5 +1,6 @@
 //! Turns one target's wrong results into findings: grouped by cause, shrunk, bounded and explained.
 
+mod cause;
 pub(crate) mod conditions;
 mod dump;
 mod experiment;
@@ -14,9 +15,9 @@ use std::{
 
 use conform_backends::Target;
 use conform_ops::{Case, DType};
-use conform_reference::Class;
+use conform_reference::{Cause, Class};
 use conform_reports::{CaseResult, Control, Finding, Verdict};
-use group::{Group, Member, Namesakes};
+use group::{Causes, Group, Member};
 use shrink::Shrunk;
 
 use crate::{counterpart::Counterparts, output, probe::Prober, run::Settings};
@@ -41,7 +42,7 @@ pub(crate) struct Inquiry<'a> {
 
 /// The groups that some results make. `cases` has one for each.
 pub(crate) fn count_groups(cases: &[Case], results: &[CaseResult], foreign: &[DType]) -> usize {
-    group::by_cause(cases, results, &Namesakes::new(), foreign).len()
+    group::by_cause(cases, results, &Causes::new(), foreign).len()
 }
 
 /// A fault with the results that it explains.
@@ -64,20 +65,20 @@ impl Inquiry<'_> {
         found
     }
 
-    /// `results` has one entry for each case. Those of overflows get the causes that their breaking points show.
+    /// `results` has one entry for each case. Hazards get the causes that experiments confirm.
     pub fn findings(&mut self, target: &Target, cases: &[Case], results: &mut [CaseResult]) -> Vec<Finding> {
-        let mut named_by = Namesakes::new();
-        // Baselines go by causes, so naming one does not depend on the budget.
+        let mut causes = Causes::new();
         let mut prober = Prober::new(target, self.settings, None);
         for (case, result) in cases.iter().zip(results.iter_mut()) {
-            if let Some(point) = experiment::breaking_point(&mut prober, case, result) {
-                result.cause.clone_from(&point.1.cause);
-                named_by.insert(case.clone(), point);
+            if result.verdict == Verdict::Hazard && !case.is_recorded() {
+                let confirmed = cause::confirm(&mut prober, case);
+                result.cause = Some(confirmed.as_ref().map_or(Cause::Unknown, |one| one.cause).to_string());
+                causes.extend(confirmed.map(|confirmed| (case.clone(), confirmed)));
             }
         }
         drop(prober);
         let mut findings = Vec::new();
-        for group in group::by_cause(cases, results, &named_by, self.foreign) {
+        for group in group::by_cause(cases, results, &causes, self.foreign) {
             let faults =
                 self.search(target, group.members[0].result.verdict == Verdict::Hazard, |prober| faults(group, prober));
             self.groups = self.groups.saturating_sub(1);
@@ -87,8 +88,9 @@ impl Inquiry<'_> {
     }
 
     fn finding(&mut self, target: &Target, fault: Fault, cases: &[Case], results: &[CaseResult]) -> Finding {
-        let Fault { shrunk: Shrunk { sequence, mut result, boundaries, .. }, members, experiments, out_of_time } =
-            fault;
+        let Fault { shrunk, members, experiments, out_of_time } = fault;
+        let Shrunk { sequence, mut result, boundaries, mut alike, .. } = shrunk;
+        alike.push(sequence[sequence.len() - 1].clone());
         let case = &sequence[sequence.len() - 1];
         let passed =
             |(other, result): &(&Case, &CaseResult)| other.op() == case.op() && result.verdict == Verdict::Pass;
@@ -107,7 +109,7 @@ impl Inquiry<'_> {
         let ids = members.iter().map(|member| member.result.case.clone()).collect();
         let reproduce = self.command(target, &sequence, result.verdict);
         Finding {
-            conditions: conditions::conditions(&wrong, passing, is_open),
+            conditions: conditions::conditions_besides(&wrong, &alike, passing, is_open),
             boundaries,
             experiments,
             control: self.control(target, &sequence),
@@ -122,8 +124,14 @@ impl Inquiry<'_> {
     pub fn control(&mut self, target: &Target, sequence: &[Case]) -> Option<Control> {
         // Our kernels are the control of the contract, not of what `--require` asks.
         let settings = Settings { loosest: Class::LOOSEST, ..self.settings.clone() };
-        let result = Prober::new(self.counterparts.of(target)?, &settings, None).probe(sequence)?;
-        result.verdict.is_tested().then_some(Control { target: result.target, verdict: result.verdict })
+        let run_on = |ours: &Target| {
+            let result = Prober::new(ours, &settings, None).probe(sequence)?;
+            result.verdict.is_tested().then_some(Control { target: result.target, verdict: result.verdict })
+        };
+        let control = run_on(self.counterparts.of(target)?)?;
+        // If our kernels are wrong on the processor too, that is no evidence against the device.
+        let elsewhere = control.verdict.is_finding().then(|| self.counterparts.on_cpu().and_then(run_on)).flatten();
+        elsewhere.filter(|elsewhere| elsewhere.verdict.is_finding()).or(Some(control))
     }
 
     pub fn command(&self, target: &Target, sequence: &[Case], verdict: Verdict) -> String {
@@ -148,6 +156,16 @@ impl Inquiry<'_> {
     }
 }
 
+/// The shrinker goes by what the judge sees, which another cause can mimic. A case that drifted to one is not taken.
+fn shrink_hazard(prober: &mut Prober, confirmed: &cause::Confirmed) -> Shrunk {
+    let sequence = std::slice::from_ref(&confirmed.case);
+    let shrunk = shrink::shrink(prober, sequence, &confirmed.result);
+    match cause::confirm(prober, shrunk.case()) {
+        Some(smaller) if smaller.cause != confirmed.cause => Shrunk::as_it_is(sequence, &confirmed.result),
+        _ => shrunk,
+    }
+}
+
 /// Shrinks the smallest member, sets aside those that the same fault explains, and goes on with the rest.
 fn faults<'a>(Group { mut members, may_be_several }: Group<'a>, prober: &mut Prober) -> Vec<Fault<'a>> {
     let mut faults: Vec<Fault> = Vec::new();
@@ -163,8 +181,9 @@ fn faults<'a>(Group { mut members, may_be_several }: Group<'a>, prober: &mut Pro
             });
             continue;
         }
-        let mut shrunk = match smallest.named_by {
-            Some((case, result)) => shrink::shrink(prober, std::slice::from_ref(case), result),
+        let confirmed = smallest.confirmed;
+        let mut shrunk = match confirmed {
+            Some(confirmed) => shrink_hazard(prober, confirmed),
             None => shrink::shrink(prober, &smallest.sequence, smallest.result),
         };
         let is_last = !may_be_several || attempt == MAX_FAULTS;
@@ -177,7 +196,9 @@ fn faults<'a>(Group { mut members, may_be_several }: Group<'a>, prober: &mut Pro
         match faults.iter_mut().find(|fault| prober.is_out_of_time || fault.shrunk.resembles(&shrunk)) {
             Some(fault) => fault.members.extend(explained),
             None => {
-                let experiments = experiment::run(prober, &mut shrunk);
+                let cause = confirmed.map(|confirmed| confirmed.cause);
+                let experiments = experiment::run(prober, &mut shrunk, cause.unwrap_or(Cause::Unknown));
+                cause.into_iter().for_each(|cause| shrunk.rename(cause));
                 faults.push(Fault { shrunk, members: explained, experiments, out_of_time: prober.is_out_of_time });
             }
         }

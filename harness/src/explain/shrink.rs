@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use conform_ops::{Case, DType, Key, Value};
+use conform_reference::Cause;
 use conform_reports::{Boundary, CaseResult, Verdict};
 
 use super::group::is_marginal;
@@ -23,6 +24,8 @@ pub(super) struct Shrunk {
     pub sequence: Vec<Case>,
     pub result: CaseResult,
     pub boundaries: Vec<Boundary>,
+    /// The other cases that were wrong alike on the way.
+    pub alike: Vec<Case>,
     /// Whether a common type passes in its place.
     needs_its_type: bool,
 }
@@ -30,7 +33,15 @@ pub(super) struct Shrunk {
 /// Every function here gives `None` once time is up, and leaves what it has found by then.
 impl Shrunk {
     pub fn as_it_is(sequence: &[Case], result: &CaseResult) -> Shrunk {
-        Shrunk { sequence: sequence.to_vec(), result: result.clone(), boundaries: Vec::new(), needs_its_type: false }
+        let (boundaries, alike) = Default::default();
+        Shrunk { sequence: sequence.to_vec(), result: result.clone(), boundaries, alike, needs_its_type: false }
+    }
+
+    /// Puts a confirmed cause wherever the judge's stands.
+    pub fn rename(&mut self, cause: Cause) {
+        let judged = self.result.cause.replace(cause.to_string());
+        let sides = self.boundaries.iter_mut().flat_map(|boundary| [&mut boundary.from_cause, &mut boundary.to_cause]);
+        sides.filter(|side| **side == judged).for_each(|side| *side = Some(cause.to_string()));
     }
 
     pub fn case(&self) -> &Case {
@@ -54,6 +65,7 @@ impl Shrunk {
         let is_alike = self.is_alike(&result) && (is_marginal(&self.result) || !is_marginal(&result));
         if is_alike {
             (self.sequence[place], self.result) = (case, result);
+            self.alike.push(self.case().clone());
         }
         Some(is_alike)
     }
@@ -157,7 +169,9 @@ impl Shrunk {
         };
         let others = [DType::F32, DType::F16, DType::Q8_0].map(Value::Type).into_iter().filter(|other| other != own);
         for other in others.filter_map(|other| self.case().with(key.name(), &other).ok()).collect::<Vec<_>>() {
-            self.needs_its_type |= prober.probe(&[other])?.verdict == Verdict::Pass;
+            let result = prober.probe(std::slice::from_ref(&other))?;
+            self.needs_its_type |= result.verdict == Verdict::Pass;
+            self.alike.extend(self.is_alike(&result).then_some(other));
         }
         Some(())
     }
@@ -197,8 +211,7 @@ impl Shrunk {
 }
 
 pub(super) fn shrink(prober: &mut Prober, sequence: &[Case], result: &CaseResult) -> Shrunk {
-    let original =
-        Shrunk { sequence: sequence.to_vec(), result: result.clone(), boundaries: Vec::new(), needs_its_type: false };
+    let original = Shrunk::as_it_is(sequence, result);
     // A race cannot be made to show.
     if result.verdict == Verdict::Flaky {
         return original;

@@ -153,8 +153,9 @@ impl<'a> Lane<'a> {
         if !is_worth_it || self.next_to_ask(upcoming).is_none() {
             return self.runner.judge(prepared, answer);
         }
+        let target = self.runner.target;
         let judged = thread::scope(|scope| {
-            let judging = scope.spawn(|| prepared.judge(&answer.outputs));
+            let judging = scope.spawn(|| prepared.judge_for(target, &answer.outputs));
             while let Some(job) = self.next_to_ask(upcoming).filter(|_| !judging.is_finished()) {
                 let Ok(next) = &job.prepared else { break };
                 let asked = self.ask(next);

@@ -2,13 +2,14 @@
 
 use std::sync::Mutex;
 
+use conform_backends::Target;
 use conform_ops::{Case, Op, Problem, Value};
 use conform_reference::{Class, Judgement, Reference};
 use serde_bytes::ByteBuf;
 
 use super::Settings;
 use crate::{
-    system,
+    contract, system,
     worker::{Encoder, Frame},
 };
 
@@ -29,6 +30,19 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
+    /// The same as [`Prepared::judge`], less what the target does not promise.
+    pub fn judge_for(&self, target: &Target, outputs: &[ByteBuf]) -> Option<Judgement> {
+        let Some(unpromised) = contract::unpromised(target, &self.case) else { return self.judge(outputs) };
+        let (mut outputs, right) = (outputs.to_vec(), self.reference.values());
+        let places = outputs.first_mut()?.as_chunks_mut().0.get_mut(unpromised.clone())?;
+        places.iter_mut().zip(&right[0][unpromised]).for_each(|(place, value)| *place = (*value as f32).to_le_bytes());
+        let mut judgement = self.judge(&outputs)?;
+        judgement
+            .extent
+            .get_or_insert_with(|| "older snapshots were not judged: this ggml promises only the final state".into());
+        Some(judgement)
+    }
+
     /// `None` if the outputs have the wrong size.
     pub fn judge(&self, outputs: &[ByteBuf]) -> Option<Judgement> {
         if !outputs.iter().map(|bytes| bytes.len()).eq(self.output_bytes.iter().copied()) {

@@ -162,7 +162,7 @@ impl<'a> Runner<'a> {
 
     /// The result of an answer that [`Runner::ask`] gave.
     pub fn judge(&mut self, prepared: &Prepared, answer: &Answer) -> CaseResult {
-        self.result(&prepared.case, answer, prepared.judge(&answer.outputs))
+        self.result(&prepared.case, answer, prepared.judge_for(self.target, &answer.outputs))
     }
 
     /// The same, once it has been judged.

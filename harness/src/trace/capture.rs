@@ -11,11 +11,11 @@ use conform_reference::decode;
 use super::{
     graph::Graph,
     link::{Gap, Link, dtype, row_offsets},
+    signature::{self, PREC_F32},
     weights::{Models, Weights},
     wire::Tensor,
 };
-
-const PREC_F32: i32 = 10;
+use crate::contract::{self, Version};
 
 pub(super) struct Capture {
     /// It is not yet marked as recorded, so that a product's sizes can be changed.
@@ -140,7 +140,7 @@ impl<'a> Camera<'a> {
     fn flash_attn(&mut self) -> Result<Capture, Gap> {
         let (q, k, v) = (self.strided(0, "q")?, self.strided(1, "k")?, self.strided(2, "v")?);
         let ([d, n, heads, seqs], [d_v, kv, kv_heads, kv_seqs]) = (q.layout.shape, v.layout.shape);
-        require(kv_seqs == seqs && k.layout.shape == [d, kv, kv_heads, seqs] && !self.has(5))?;
+        require(kv_seqs == seqs && k.layout.shape == [d, kv, kv_heads, seqs])?;
         let (mask, sinks) = (self.mask(3, [kv, n, seqs])?, self.optional(4, "sinks")?);
         let id = format!(
             "flash_attn/type_k={},type_v={},d={d},d_v={},heads={heads},kv_heads={kv_heads},n={n},kv={kv},seqs={seqs},mask={},sinks={},prec={}",
@@ -174,16 +174,17 @@ impl<'a> Camera<'a> {
 
     fn gdn(&mut self) -> Result<Capture, Gap> {
         let ([d, heads, n, seqs], [_, kv_heads, ..]) = (self.source(2)?.shape, self.source(0)?.shape);
-        let version = self.graph.listing.version.split(['.', '-']).map_while(|part| part.parse::<u32>().ok());
+        let version = Version::of(&self.graph.listing.version);
         // It had other meanings in its first week, and then kept its snapshots in another order.
         let states: usize = self.source(5)?.shape.iter().product();
         require(
-            version.ge([0, 9, 8])
+            version.is_at_least([0, 9, 8])
                 && states == d * d * heads * seqs
-                && self.source(0)?.shape == [d, kv_heads, n, seqs]
-                && !self.has(6),
+                && self.source(0)?.shape == [d, kv_heads, n, seqs],
         )?;
-        let snapshots = (self.output.shape[1] / seqs).saturating_sub(n) / d;
+        let slots = (self.output.shape[1] / seqs).saturating_sub(n) / d;
+        let snapshots = contract::guaranteed_snapshots(&version, n, slots);
+        let rows = (n + d * snapshots) * seqs;
         let mut inputs = vec![
             self.strided(0, "q")?,
             self.strided(1, "k")?,
@@ -193,11 +194,14 @@ impl<'a> Camera<'a> {
         ];
         inputs.push(reshaped(&self.dense(5, "state")?, [d, d, heads, seqs]));
         let gate = word(inputs[3].layout.shape[0] > 1, "channel", "scalar");
-        Capture::new(
-            &format!("gdn/d={d},heads={heads},kv_heads={kv_heads},n={n},seqs={seqs},snapshots={snapshots},gate={gate}"),
-            inputs,
-            self.output,
-        )
+        let id =
+            format!("gdn/d={d},heads={heads},kv_heads={kv_heads},n={n},seqs={seqs},snapshots={snapshots},gate={gate}");
+        if snapshots == slots {
+            return Capture::new(&id, inputs, self.output);
+        }
+        let output = Layout::contiguous(self.output.dtype, [d * heads, rows, 1, 1]);
+        let written = Some((0..rows).map(|row| row * output.strides[1]).collect());
+        Ok(Capture { written, ..Capture::new(&id, inputs, output)? })
     }
 
     fn ssm_scan(&mut self) -> Result<Capture, Gap> {
@@ -223,7 +227,7 @@ impl<'a> Camera<'a> {
         let mode =
             [(0, "normal"), (2, "neox"), (8, "mrope"), (40, "imrope")].into_iter().find(|(mode, _)| *mode == params[2]);
         let has_sections = params[2] >= 8;
-        require(mode.is_some() && params[15] == 0 && (!has_sections || params[11..15].iter().sum::<i32>() > 0))?;
+        require(mode.is_some() && (!has_sections || params[11..15].iter().sum::<i32>() > 0))?;
         let (x, positions, factors) =
             (self.strided(0, "x")?, self.dense(1, "positions")?, self.optional(2, "factors")?);
         let (mode, factored) = (mode.unwrap_or_default().1, word(factors.is_some(), "yes", "no"));
@@ -328,9 +332,11 @@ impl<'a> Camera<'a> {
 /// Reads a node's inputs, which an op that works in place is about to overwrite.
 pub(super) fn capture(link: &mut Link, graph: &Graph, models: &Models, index: usize) -> Result<Capture, Gap> {
     let node = graph.tensor(index);
+    let op = node.op.to_lowercase();
+    signature::check(node, graph.source(node, 0))?;
     let output = Layout::contiguous(dtype(node)?, node.shape);
     let (mut camera, [d, rows, matrices, outer]) = (Camera { link, graph, models, node, output }, node.shape);
-    match &node.op.to_lowercase()[..] {
+    match &op[..] {
         "mul_mat" => camera.mul_mat(),
         "mul_mat_id" => camera.mul_mat_id(),
         "flash_attn_ext" => camera.flash_attn(),
@@ -339,7 +345,6 @@ pub(super) fn capture(link: &mut Link, graph: &Graph, models: &Models, index: us
         "ssm_scan" => camera.ssm_scan(),
         "ssm_conv" => {
             let inputs = vec![camera.dense(0, "x")?, camera.dense(1, "kernel")?];
-            require(!camera.has(2))?;
             Capture::new(
                 &format!("ssm_conv/d={d},width={},n={rows},seqs={matrices}", inputs[1].layout.shape[0]),
                 inputs,

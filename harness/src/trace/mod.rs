@@ -10,6 +10,7 @@ mod judge;
 mod ledger;
 mod link;
 mod program;
+mod signature;
 mod watch;
 mod weights;
 #[path = "../../tap/wire.rs"]

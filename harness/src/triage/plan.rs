@@ -161,6 +161,10 @@ fn attention(groups: &mut Groups, model: &Model, flags: &Flags) {
         let (whole, small) = (stem(heads, kv_heads), stem(ratio.min(8), 1));
         let rank = suspect_if(keys != values || keys.parse::<DType>().is_err(), Rank::Core);
         groups.each(rank, &whole, ["n=1,kv=512,data=exact", "n=1,kv=1024", "n=33,kv=256"]);
+        if latent > 0 {
+            // As in the model, where a kernel may read the values from the keys that it has loaded.
+            groups.each(rank, &whole, ["n=1,kv=1024,v=keys", "n=33,kv=256,v=keys", "n=9,kv=512,v=keys,data=peaked"]);
+        }
         // f16 is there as a control, to tell whether another type of cache would help.
         if !flags.cache.contains(pair) {
             continue;

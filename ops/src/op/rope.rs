@@ -123,6 +123,10 @@ fn check(case: &Case) -> Result<(), String> {
             Err(format!("d and dims must be even, and dims at most d; they are {d} and {dims}"))
         }
         (dims, d) if dims < d && case.choice("mode") == "vision" => Err("mode=vision turns the whole head".to_owned()),
+        // ggml counts pairs in this mode, and requires an even count.
+        (_, d) if d % 4 > 0 && case.choice("mode") == "vision" => {
+            Err(format!("d must be a multiple of 4 with mode=vision, and {d} is not"))
+        }
         _ if case.int("section") > Params::of(case).dims as i64 / 3 => {
             Err("section must be at most a third of dims".to_owned())
         }

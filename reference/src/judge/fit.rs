@@ -40,6 +40,8 @@ struct Score {
     ratio: f64,
     /// In the output's units.
     limit: f64,
+    /// The position that does the most towards the error, and its share of the limit.
+    culprit: (usize, f64),
 }
 
 /// How an answer compares with one set of allowances.
@@ -77,18 +79,30 @@ struct Pool {
     squares: f64,
     /// Of the variances, which give the pool's limit in the output's units.
     variance: f64,
+    /// The largest of those squares, and its position.
+    largest: (f64, usize),
 }
 
 impl Pool {
-    fn add(&mut self, square: f64, sigma: f64) {
+    fn add(&mut self, position: usize, square: f64, sigma: f64) {
+        if self.count == 0 || square > self.largest.0 {
+            self.largest = (square, position);
+        }
         self.count += 1;
         self.squares += square;
         self.variance += sigma * sigma;
     }
 
-    fn score(&self, check: Check) -> Score {
+    fn score(&self, check: Check, allowances: &[Allowance]) -> Score {
         let (count, sigmas) = (self.count as f64, pool_sigmas(self.count));
-        Score { check, ratio: (self.squares / count).sqrt() / sigmas, limit: sigmas * (self.variance / count).sqrt() }
+        let position = self.largest.1;
+        let Allowance { sigma, bias, drift } = allowances[position];
+        Score {
+            check,
+            ratio: (self.squares / count).sqrt() / sigmas,
+            limit: sigmas * (self.variance / count).sqrt(),
+            culprit: (position, sigmas * sigma + bias + drift),
+        }
     }
 }
 
@@ -108,11 +122,12 @@ impl Expected {
         let (mut error_squares, mut value_squares) = (0.0, 0.0);
         for (index, (&got, &want)) in got.iter().zip(&self.values).enumerate() {
             let (error, limit) = (distance(got, want), allowances[index].limit());
-            let ratio = if limit.is_infinite() { 0.0 } else { error / limit };
+            // Where the error model has no bound, as for 0 / 0, any value is right.
+            let ratio = if limit.is_finite() { error / limit } else { 0.0 };
             if ratio > worst_ratio {
                 (worst, worst_ratio) = (index, ratio);
             }
-            if ratio > 1.0 || ratio.is_nan() {
+            if ratio > 1.0 {
                 wrong.push(index);
             }
             if !want.is_nan() {
@@ -121,28 +136,29 @@ impl Expected {
             }
         }
         let allowed = allowances[worst].limit();
-        let mut scores = vec![Score { check: Check::Element, ratio: worst_ratio, limit: allowed }];
+        let mut scores =
+            vec![Score { check: Check::Element, ratio: worst_ratio, limit: allowed, culprit: (worst, allowed) }];
         let mut is_typical = true;
         // A value that is wrong on its own says more than the pools that it spoils.
         match self.pooling {
-            _ if !wrong.is_empty() => scores[0].ratio = worst_ratio.max(1.0 + f64::EPSILON),
+            _ if !wrong.is_empty() => {}
             Pooling::None => {}
             Pooling::RowNorm => scores.extend(self.row_norms(got, allowances)),
             Pooling::Noise { sources } | Pooling::Rows { sources } => {
                 is_typical = self.pool_noise(got, allowances, sources, &mut scores)
             }
         }
-        let (round, index) = self.locate(worst);
         // Errors in an output of zeros have nothing to be a share of, and are given as they are.
         let value_squares = if value_squares > 0.0 { value_squares } else { got.len() as f64 };
         let score = scores.into_iter().filter(|score| !score.ratio.is_nan()).reduce(higher).expect("one score");
         let (extent, pattern) = if score.ratio > 1.0 { self.describe(got, &wrong) } else { (None, None) };
+        let (worst, allowed) = if score.ratio > 1.0 { score.culprit } else { (worst, allowed) };
         Fit {
             score,
             is_typical,
             rms: (value_squares / got.len() as f64).sqrt(),
             nmse: error_squares / value_squares,
-            worst: Element { tensor: self.name, round, index, got: got[worst], want: self.values[worst], allowed },
+            worst: self.element(got, worst, allowed),
             extent,
             pattern,
             wrong,
@@ -151,12 +167,14 @@ impl Expected {
 
     fn row_norms(&self, got: &[f64], allowances: &[Allowance]) -> Option<Score> {
         let len = self.shape[0];
-        let rows = got.chunks(len).zip(self.values.chunks(len)).zip(allowances.chunks(len));
-        let scores = rows.map(|((got, want), allowances)| {
-            let norm = got.iter().zip(want).map(|(&got, &want)| distance(got, want).powi(2)).sum::<f64>().sqrt();
-            Score { check: Check::Row, ratio: norm / allowances[0].limit(), limit: allowances[0].limit() }
+        let error = |position: usize| distance(got[position], self.values[position]);
+        let scores = (0..got.len()).step_by(len).map(|first| {
+            let (row, limit) = (first..first + len, allowances[first].limit());
+            let norm = row.clone().map(|position| error(position).powi(2)).sum::<f64>().sqrt();
+            let furthest = row.max_by(|&a, &b| error(a).total_cmp(&error(b))).expect("a row has a value");
+            Score { check: Check::Row, ratio: norm / limit, limit, culprit: (furthest, limit / (len as f64).sqrt()) }
         });
-        scores.reduce(higher)
+        scores.filter(|score| !score.ratio.is_nan()).reduce(higher)
     }
 
     /// Adds the scores of the pools and of the gain, and says whether the errors are typical.
@@ -184,10 +202,10 @@ impl Expected {
                     continue;
                 }
                 let square = (error.abs() - bias - drift).max(0.0).powi(2) * precision;
-                pool.add(square, sigma);
-                columns[first_column + column].add(square, sigma);
-                tiles[first_tile + column / TILE].add(square, sigma);
-                whole.add(square, sigma);
+                pool.add(index, square, sigma);
+                columns[first_column + column].add(index, square, sigma);
+                tiles[first_tile + column / TILE].add(index, square, sigma);
+                whole.add(index, square, sigma);
                 untruncated += (error.abs() - bias).max(0.0).powi(2) * precision;
                 along += error * want * precision;
                 excused += (bias + drift) * want.abs() * precision;
@@ -197,18 +215,38 @@ impl Expected {
         let is_across_rows = matches!(self.pooling, Pooling::Noise { .. });
         let kinds = [(Check::Row, rows), (Check::Column, columns), (Check::Tile, tiles)];
         for (check, pools) in kinds.into_iter().filter(|(check, _)| is_across_rows || *check == Check::Row) {
-            scores.extend(pools.iter().filter(|pool| pool.count > 0).map(|pool| pool.score(check)).reduce(higher));
+            let filled = pools.iter().filter(|pool| pool.count > 0);
+            scores.extend(filled.map(|pool| pool.score(check, allowances)).reduce(higher));
         }
         if whole.count == 0 {
             return true;
         }
-        scores.extend(is_across_rows.then(|| whole.score(Check::Whole)));
+        scores.extend(is_across_rows.then(|| whole.score(Check::Whole, allowances)));
         // Outputs that share their roundings do not average them out: only independent sources do.
         let shared = (whole.count as f64 / sources).max(1.0);
         let allowed = excused + ELEMENT_SIGMAS * (signal * shared).sqrt();
         let rms = (self.values.iter().map(|want| want * want).sum::<f64>() / got.len() as f64).sqrt();
-        scores.push(Score { check: Check::Gain, ratio: along.abs() / allowed, limit: allowed / signal * rms });
+        let (ratio, gain) = (along.abs() / allowed, allowed / signal);
+        let culprit = if ratio > 1.0 { self.furthest_along(got, along.signum(), gain) } else { (0, 0.0) };
+        scores.push(Score { check: Check::Gain, ratio, limit: gain * rms, culprit });
         (untruncated / whole.count as f64).sqrt() <= typical_sigmas(whole.count)
+    }
+
+    /// The position that is furthest beyond what a gain of this size and sign would make it, and that share of it.
+    fn furthest_along(&self, got: &[f64], sign: f64, gain: f64) -> (usize, f64) {
+        let excess = |at: usize| {
+            let want = self.values[at];
+            sign * want.signum() * (got[at] - want) - gain * want.abs()
+        };
+        let positions = (0..got.len()).filter(|&at| excess(at).is_finite());
+        let furthest = positions.max_by(|&a, &b| excess(a).total_cmp(&excess(b))).unwrap_or(0);
+        (furthest, gain * self.values[furthest].abs())
+    }
+
+    /// One value of an answer, with how far off it may be.
+    pub(super) fn element(&self, got: &[f64], position: usize, allowed: f64) -> Element {
+        let (round, index) = self.locate(position);
+        Element { tensor: self.name, round, index, got: got[position], want: self.values[position], allowed }
     }
 
     /// The round and the index of a position.

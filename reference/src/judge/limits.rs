@@ -10,8 +10,10 @@ use crate::{
 pub(crate) struct Limits {
     pub expected: Expected,
     in_f32: Vec<f64>,
-    /// What f16 intermediates add to each limit, where the contract allows them.
+    /// What f16 intermediates or a coarse function add to each limit, where the contract allows them.
     in_f16: Option<Vec<f64>>,
+    /// What they add to the limit of each row's sum, if that is less than they add to its values.
+    in_row_sums: Vec<f64>,
 }
 
 impl Limits {
@@ -23,7 +25,8 @@ impl Limits {
         values: impl IntoIterator<Item = Bounded>,
     ) -> Limits {
         let (values, in_f32) = values.into_iter().map(|bounded| (bounded.value, bounded.error)).unzip();
-        Limits { expected: Expected { name, shape, axes, values, pooling: Pooling::None }, in_f32, in_f16: None }
+        let expected = Expected { name, shape, axes, values, pooling: Pooling::None };
+        Limits { expected, in_f32, in_f16: None, in_row_sums: Vec::new() }
     }
 
     /// Makes each limit one on the 2-norm of its row's errors.
@@ -36,9 +39,37 @@ impl Limits {
         Limits { in_f16, ..self }
     }
 
+    /// For the weights of a softmax with a native `exp`, which `of_value` and `of_sum` give the errors of. The weights
+    /// are divided by their own sum, so a row adds up far better than its values are known.
+    pub fn or_with_native_exp(self, of_value: impl Fn(f64) -> f64, of_sum: impl Fn(f64) -> f64) -> Limits {
+        let Expected { values, shape, .. } = &self.expected;
+        let in_f16 = Some(values.iter().map(|&value| of_value(value)).collect());
+        let in_row_sums = values.chunks(shape[0]).map(|row| of_sum(row.iter().sum())).collect();
+        Limits { in_f16, in_row_sums, ..self }
+    }
+
+    fn keeps_row_sums(&self, got: &[f64]) -> bool {
+        let len = self.expected.shape[0];
+        self.in_row_sums.iter().enumerate().all(|(row, more)| {
+            let sum = |values: &[f64]| values[row * len..][..len].iter().sum::<f64>();
+            let limit = sum(&self.in_f32) + more;
+            !limit.is_finite() || (sum(got) - sum(&self.expected.values)).abs() <= limit
+        })
+    }
+
+    /// Whether an answer is right at all positions but some.
+    pub fn fits_but_for(&self, got: &[f64], is_excused: impl Fn(usize) -> bool) -> bool {
+        let allowance = |at: usize| match is_excused(at) {
+            true => Allowance::EXCUSED,
+            false => Allowance::bound(self.in_f32[at] + self.in_f16.as_ref().map_or(0.0, |more| more[at])),
+        };
+        self.expected.fit(got, &(0..got.len()).map(allowance).collect::<Vec<_>>()).passes()
+    }
+
     pub fn judge(&self, got: &[f64], loosest: Class) -> Judgement {
         let mut ladder = vec![(Class::F32, None)];
-        ladder.extend(self.in_f16.as_ref().map(|more| (Class::F16Operands, Some(more))));
+        let coarser = self.in_f16.as_ref().filter(|_| self.keeps_row_sums(got));
+        ladder.extend(coarser.map(|more| (Class::F16Operands, Some(more))));
         let limit = |more: Option<&Vec<f64>>, index: usize| self.in_f32[index] + more.map_or(0.0, |more| more[index]);
         let allowances = |more| move |index| Allowance::bound(limit(more, index));
         let allowed = ladder.iter().take_while(|(class, _)| *class <= loosest).count();

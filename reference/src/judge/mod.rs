@@ -2,6 +2,7 @@
 
 mod fit;
 mod limits;
+mod loss;
 mod pattern;
 pub(crate) mod range;
 
@@ -9,6 +10,7 @@ use std::fmt;
 
 pub(crate) use fit::{Expected, Fit, Pooling};
 pub(crate) use limits::Limits;
+pub(crate) use loss::Model;
 pub use pattern::Pattern;
 
 use crate::{Class, precision::Allowance};
@@ -44,6 +46,12 @@ pub enum Cause {
     UnwrittenOutput,
     /// Nothing that the judge knows fits.
     Unknown,
+    /// A few large values set the step of 8-bit activations or queries, and the others were rounded away.
+    Q8Rounding,
+    /// The result is so sensitive to its operands that rounding them to 16 bits lost it.
+    OperandRounding,
+    /// A query that sees no key gave NaN, and every other query is right.
+    MaskedQuery,
 }
 
 impl fmt::Display for Cause {
@@ -57,6 +65,9 @@ impl fmt::Display for Cause {
             Cause::LowPrecision => "low-precision",
             Cause::UnwrittenOutput => "unwritten-output",
             Cause::Unknown => "unknown",
+            Cause::Q8Rounding => "q8-rounding",
+            Cause::OperandRounding => "operand-rounding",
+            Cause::MaskedQuery => "masked-query",
         })
     }
 }
@@ -101,7 +112,7 @@ pub struct Element {
     pub got: f64,
     /// The right value.
     pub want: f64,
-    /// How far apart they may be.
+    /// How far apart they may be. If values are wrong only together, this is one's share of their limit.
     pub allowed: f64,
 }
 
@@ -130,15 +141,23 @@ pub struct Judgement {
 }
 
 impl Judgement {
-    /// Of the judgements of an op's outputs, the one that speaks for the op.
-    pub(crate) fn worst_of(judgements: impl IntoIterator<Item = Judgement>) -> Judgement {
-        let rank = |judgement: &Judgement| match judgement.ruling {
-            Ruling::Pass => (0, judgement.class),
+    /// Whether its ruling is milder than another's.
+    pub(crate) fn is_milder_than(&self, other: &Judgement) -> bool {
+        self.rank().0 < other.rank().0
+    }
+
+    fn rank(&self) -> (u8, Option<Class>) {
+        match self.ruling {
+            Ruling::Pass => (0, self.class),
             Ruling::Hazard(_) => (1, None),
             Ruling::Fail(_) => (2, None),
-        };
+        }
+    }
+
+    /// Of the judgements of an op's outputs, the one that speaks for the op.
+    pub(crate) fn worst_of(judgements: impl IntoIterator<Item = Judgement>) -> Judgement {
         let excess = |judgement: &Judgement| judgement.error / judgement.limit;
-        let order = |a: &Judgement, b: &Judgement| rank(a).cmp(&rank(b)).then(excess(a).total_cmp(&excess(b)));
+        let order = |a: &Judgement, b: &Judgement| a.rank().cmp(&b.rank()).then(excess(a).total_cmp(&excess(b)));
         judgements.into_iter().max_by(order).expect("an op has an output")
     }
 }

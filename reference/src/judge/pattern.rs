@@ -47,7 +47,11 @@ impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Pattern::Gain(0.0) => write!(f, "every value is zero"),
-            Pattern::Gain(gain) => write!(f, "a constant gain of {gain:.5}"),
+            Pattern::Gain(gain) => {
+                // Two digits of its distance from 1 always show.
+                let decimals = (1.0 - (gain - 1.0).abs().log10().floor()).clamp(5.0, 12.0) as usize;
+                write!(f, "a constant gain of {gain:.decimals$}")
+            }
             Pattern::OneHead(head) => write!(f, "only head {head}"),
             Pattern::Tail { axis, count: 1 } => write!(f, "a tail: the last {axis}"),
             Pattern::Tail { axis, count } => write!(f, "a tail: the last {count} along the {axis} axis"),

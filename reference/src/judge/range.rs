@@ -1,9 +1,9 @@
 //! The ruling on an op that has a ladder of precision classes, and whose answer the range of f16 may have spoiled.
 
-use super::{Cause, Check, Expected, Fit, Judgement, Ruling, climb};
+use super::{Cause, Expected, Fit, Judgement, Model, Ruling, climb, loss};
 use crate::{
     Class,
-    precision::{Allowance, F16_MAX, Shortcuts, loss_limit},
+    precision::{Allowance, F16_MAX, Shortcuts},
 };
 
 /// A case's contract, and a wider one that serves only to name what went wrong.
@@ -15,29 +15,24 @@ pub(crate) fn at_most(loosest: Class, mut ladders: Ladders) -> Ladders {
     ladders
 }
 
-/// Rules on an answer.
-///
-/// `scale` is the size that a value can be expected to have. `out_of_range` gets the misfit and the widest allowances.
-pub(crate) fn rule<A: Fn(usize) -> Allowance>(
+/// Rules on an answer. `out_of_range` gets the misfit and the widest allowances.
+pub(crate) fn rule(
     expected: &Expected,
     got: &[f64],
     [contract, wider]: Ladders,
-    allowances: impl Fn(Shortcuts) -> A,
-    scale: impl Fn(usize) -> f64,
-    may_underflow: impl Fn(Shortcuts, usize) -> bool,
+    model: &impl Model,
     out_of_range: impl Fn(&Fit, &[Allowance]) -> Option<Cause>,
 ) -> Judgement {
-    let misfit = match climb(expected, got, &contract, &allowances) {
-        Ok((class, shortcuts, fit)) => {
-            return unless_lost(expected, got, (class, shortcuts, fit), scale, |index| may_underflow(shortcuts, index));
-        }
+    let allowances = |shortcuts| model.allowances(shortcuts);
+    let misfit = match climb(expected, got, &contract, allowances) {
+        Ok(met) => return loss::rule(expected, got, met, model),
         Err(misfit) => misfit,
     };
     let widest: Vec<_> = (0..got.len()).map(allowances(wider[wider.len() - 1].1)).collect();
     if let Some(cause) = out_of_range(&misfit, &widest) {
         return misfit.into_judgement(Ruling::Hazard(cause), None);
     }
-    match (wider != contract).then(|| climb(expected, got, &wider, &allowances)) {
+    match (wider != contract).then(|| climb(expected, got, &wider, allowances)) {
         Some(Ok((class, ..))) => misfit.into_judgement(Ruling::Fail(Cause::LowPrecision), Some(class)),
         _ => misfit.into_judgement(Ruling::Fail(Cause::Unknown), None),
     }
@@ -65,43 +60,22 @@ pub(crate) fn overflow_cause(
     is_beyond: impl Fn(usize) -> bool,
 ) -> Option<Cause> {
     if wrong.iter().any(|&index| got[index].abs() == F16_MAX) {
-        Some(Cause::F16Clamp)
-    } else if wrong.iter().any(|&index| got[index].is_nan() || got[index].abs() >= f32::MAX.into()) {
-        // A later step in f32 may hold an infinity at its own largest number.
-        Some(Cause::F16Overflow)
-    } else {
-        // A sum that is clamped in parts, or before a division, shows only as a result that is too small.
-        let shrunk = wrong.iter().filter(|&&index| got[index].abs() < expected.values[index].abs()).count();
-        (wrong.iter().any(|&index| is_beyond(index)) && 3 * shrunk >= 2 * wrong.len()).then_some(Cause::F16Clamp)
+        return Some(Cause::F16Clamp);
     }
-}
-
-/// The ruling on an answer whose errors rounding explains: it passes only if each row keeps its meaning.
-fn unless_lost(
-    expected: &Expected,
-    got: &[f64],
-    (class, shortcuts, fit): (Class, Shortcuts, Fit),
-    scale: impl Fn(usize) -> f64,
-    may_underflow: impl Fn(usize) -> bool,
-) -> Judgement {
-    let len = expected.shape[0];
-    let positions = |row: usize| row * len..(row + 1) * len;
-    let loss = |row: usize| {
-        let errors: f64 = positions(row).map(|index| (got[index] - expected.values[index]).powi(2)).sum();
-        (errors / positions(row).map(|index| scale(index).powi(2)).sum::<f64>().max(f64::MIN_POSITIVE)).sqrt()
-    };
-    let losses = (0..got.len() / len).map(|row| (row, loss(row)));
-    let (row, loss) = losses.max_by(|a, b| a.1.total_cmp(&b.1)).expect("an output has a row");
-    if loss <= loss_limit(len) || shortcuts.fp4_activations {
-        return fit.into_judgement(Ruling::Pass, Some(class));
+    // A later step in f32 may hold an infinity at its own largest number.
+    if wrong.iter().any(|&index| got[index].is_nan() || got[index].abs() >= f32::MAX.into()) {
+        return Some(Cause::F16Overflow);
     }
-    let cause = if positions(row).filter(|&index| may_underflow(index)).count() * 2 >= len {
-        Cause::F16Underflow
-    } else if shortcuts.f16_accumulator {
-        Cause::F16Stall
-    } else {
-        Cause::Unknown
+    let shrunk: Vec<usize> = wrong.iter().copied().filter(|&at| got[at].abs() < expected.values[at].abs()).collect();
+    if !wrong.iter().any(|&index| is_beyond(index)) || 3 * shrunk.len() < 2 * wrong.len() {
+        return None;
+    }
+    // A sum that is clamped before a division leaves neighbours equal that should differ. Without that mark, results
+    // that are merely too small say nothing of how they got so.
+    let is_level = |pair: &[usize]| {
+        let [a, b] = [pair[0], pair[1]];
+        got[a] != 0.0 && got[a] == got[b] && expected.values[a] != expected.values[b]
     };
-    let judgement = fit.into_judgement(Ruling::Hazard(cause), Some(class));
-    Judgement { check: Check::Loss, error: loss, limit: loss_limit(len), ..judgement }
+    let level = shrunk.windows(2).filter(|pair| is_level(pair)).count();
+    Some(if 4 * level >= shrunk.len() { Cause::F16Clamp } else { Cause::Unknown })
 }

@@ -47,11 +47,12 @@ fn scan_head(params: Params, [q, k, v, g, beta, state]: &[Array4<f64>; 6], seq: 
             let delta = step.beta * (value - row.dot(&k));
             row.scaled_add(delta, &k);
             let out = row.dot(&q) / (d as f64).sqrt();
-            scanned.out.push((exact(out).widened(errors[j].output(&step, norm(row.view()), out)), 0.0));
+            let in_f32 = errors[j].output(&step, norm(row.view()), out);
+            scanned.out.push((exact(out).widened(in_f32), errors[j].native_output(&step)));
         }
         if token + snapshots >= n {
-            let bounded = state.indexed_iter().map(|((j, _), &value)| (exact(value).widened(errors[j].norm()), 0.0));
-            scanned.states.push(bounded.collect());
+            let bounded = |j: usize, value: f64| (exact(value).widened(errors[j].norm()), errors[j].native_norm());
+            scanned.states.push(state.indexed_iter().map(|((j, _), &value)| bounded(j, value)).collect());
         }
     }
     scanned
@@ -62,7 +63,7 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let Params { d, heads, n, seqs, snapshots, .. } = params;
     let inputs = std::array::from_fn(|slot| decode::array(&problem.inputs[slot], 0));
     let sizes = Sizes { d, channels: d, heads, n, seqs, snapshots };
-    let mut parts = scan::run(sizes, false, |seq, head| scan_head(params, &inputs, seq, head));
+    let mut parts = scan::run(sizes, true, |seq, head| scan_head(params, &inputs, seq, head));
     let states = parts.split_off(1);
     parts.extend(states.into_iter().map(|state| state.on_row_norms()));
     parts

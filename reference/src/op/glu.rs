@@ -9,9 +9,12 @@ use conform_ops::{
 
 use super::Oracle;
 use crate::{
-    decode,
+    Cause, Class, Judgement, Ruling, decode,
     judge::Limits,
-    precision::{Bounded, exact, glu::gelu_error},
+    precision::{
+        Bounded, exact,
+        glu::{coarse_error, exp_overflows},
+    },
 };
 
 pub(super) fn gated(kind: Kind, gate: Bounded, up: Bounded, dtype: DType) -> Bounded {
@@ -42,8 +45,32 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
             halves.map(|(&a, &b)| if swapped { (b, a) } else { (a, b) }).collect()
         }
     };
-    let values = pairs.iter().map(|&(gate, up)| gated(kind, exact(gate), exact(up), out.dtype));
-    let is_gelu = matches!(kind, Kind::Geglu | Kind::GegluErf | Kind::GegluQuick);
-    let in_f16 = is_gelu.then(|| pairs.iter().map(|(gate, up)| gelu_error(*gate) * up.abs()).collect());
-    vec![Limits::new("out", out.shape, ["column", "token", "sequence", ""], values).or_in_f16(in_f16)]
+    let values: Vec<Bounded> = pairs.iter().map(|&(gate, up)| gated(kind, exact(gate), exact(up), out.dtype)).collect();
+    let coarse = pairs.iter().zip(&values).map(|(&pair, right)| coarse_error(kind, pair, right.value, out.dtype));
+    let coarse = Some(coarse.collect());
+    Gated {
+        limits: Limits::new("out", out.shape, ["column", "token", "sequence", ""], values).or_in_f16(coarse),
+        is_exposed: pairs.iter().map(|&(gate, _)| out.dtype == DType::F16 && exp_overflows(kind, gate)).collect(),
+    }
+}
+
+struct Gated {
+    limits: Limits,
+    /// For each value, whether a kernel that computes in f16 overflows on its way.
+    is_exposed: Vec<bool>,
+}
+
+impl Oracle for Gated {
+    fn values(&self) -> Vec<Vec<f64>> {
+        vec![self.limits.expected.values.clone()]
+    }
+
+    fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
+        let (got, judgement) = (&got[0], self.limits.judge(&got[0], loosest));
+        let has_overflowed = |at: usize| self.is_exposed[at] && got[at] == 0.0;
+        if judgement.ruling == Ruling::Fail(Cause::Unknown) && self.limits.fits_but_for(got, has_overflowed) {
+            return Judgement { ruling: Ruling::Hazard(Cause::F16Overflow), ..judgement };
+        }
+        judgement
+    }
 }

@@ -49,7 +49,7 @@ pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
     match problem.case.op() {
         Op::MulMat => mul_mat::oracle(problem),
         Op::MulMatId => Box::new(mul_mat_id::oracle(problem)),
-        Op::FlashAttn => Box::new(flash_attn::oracle(problem)),
+        Op::FlashAttn => flash_attn::oracle(problem),
         Op::Gdn => Box::new(gdn::oracle(problem)),
         Op::SsmScan => Box::new(ssm_scan::oracle(problem)),
         Op::SsmConv => Box::new(ssm_conv::oracle(problem)),

@@ -5,7 +5,7 @@ use conform_ops::{DType, Input, Layout, Problem, moe_route::Params};
 use super::{Oracle, moe_route, mul_mat::Product, mul_mat_id::product};
 use crate::{
     Class, Judgement,
-    judge::{Expected, Pooling, range},
+    judge::{Expected, Model, Pooling, range},
     precision::{
         Allowance, Bounded, Shortcuts, exact,
         moe_ffn::Hidden,
@@ -54,7 +54,7 @@ fn places(index: usize, k: usize, used: usize) -> impl Iterator<Item = (usize, u
     (index / k * used..(index / k + 1) * used).map(move |place| (place, place * k + index % k))
 }
 
-impl Layer {
+impl Model for Layer {
     fn allowances(&self, shortcuts: Shortcuts) -> impl Fn(usize) -> Allowance {
         let (k, ff) = (self.expected.shape[0], self.gate.expected.shape[0]);
         let mut hidden = vec![Hidden::default(); self.weights.len()];
@@ -76,6 +76,17 @@ impl Layer {
         }
     }
 
+    fn scale(&self, position: usize) -> f64 {
+        let places = places(position, self.expected.shape[0], self.used);
+        places.map(|(place, at)| (self.weights[place].value * self.down.scale(at)).powi(2)).sum::<f64>().sqrt()
+    }
+
+    fn may_underflow(&self, shortcuts: Shortcuts, position: usize) -> bool {
+        places(position, self.expected.shape[0], self.used).any(|(_, at)| self.down.may_underflow(shortcuts, at))
+    }
+}
+
+impl Layer {
     /// Whether any product of an output's token can leave the range of f16.
     fn exposed_tokens(&self) -> Vec<bool> {
         let mut exposed = vec![false; self.weights.len() / self.used];
@@ -94,28 +105,16 @@ impl Oracle for Layer {
     }
 
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
-        let (got, k, unknown) = (&got[0], self.expected.shape[0], Fingerprint::default());
-        let ladders = [ladder(self.dtype, false, unknown), widest_ladder(self.dtype, unknown)];
-        let scale = |index: usize| {
-            let parts = places(index, k, self.used).map(|(place, at)| self.weights[place].value * self.down.scale(at));
-            parts.map(|part| part * part).sum::<f64>().sqrt()
-        };
+        let (got, k) = (&got[0], self.expected.shape[0]);
+        // The products' own answers are not seen, and cuBLAS may have returned those of bf16 weights in bf16.
+        let products = Fingerprint { all_f16: false, all_bf16: self.dtype == DType::BF16 };
+        let ladders = [ladder(self.dtype, false, products), widest_ladder(self.dtype, products)];
         let out_of_range = |misfit: &_, allowances: &[Allowance]| {
             let exposed = self.exposed_tokens();
             let wrong =
                 range::wrong_where_exposed(&self.expected, got, misfit, |at| exposed[at / k], |at| allowances[at])?;
             range::overflow_cause(&self.expected, got, &wrong, |_| true)
         };
-        let may_underflow =
-            |shortcuts, index| places(index, k, self.used).any(|(_, at)| self.down.site(at).may_underflow(shortcuts));
-        range::rule(
-            &self.expected,
-            got,
-            range::at_most(loosest, ladders),
-            |shortcuts| self.allowances(shortcuts),
-            scale,
-            may_underflow,
-            out_of_range,
-        )
+        range::rule(&self.expected, got, range::at_most(loosest, ladders), self, out_of_range)
     }
 }

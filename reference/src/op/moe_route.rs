@@ -9,7 +9,7 @@ use super::Oracle;
 use crate::{
     Class, Judgement, decode,
     judge::Limits,
-    precision::{Bounded, exact},
+    precision::{Bounded, exact, exp::weight_error},
 };
 
 /// One token's experts.
@@ -30,7 +30,11 @@ impl Token {
             Gating::LateSoftmax => logits,
             Gating::SqrtSoftplus => logits.iter().map(|logit| logit.softplus().sqrt()).collect(),
         };
-        let biased = |(expert, &score): (usize, &Bounded)| bias.map_or(score, |bias| score + exact(bias[expert]));
+        let biased = |(expert, &score): (usize, &Bounded)| {
+            // Scores from a native `exp` can change the order of two that are nearly tied.
+            let score = if params.gating == Gating::Softmax { score.widened(weight_error(score.value)) } else { score };
+            bias.map_or(score, |bias| score + exact(bias[expert]))
+        };
         let ranked: Vec<Bounded> = scores.iter().enumerate().map(biased).collect();
         let mut choice: Vec<usize> = (0..ranked.len()).collect();
         choice.sort_by(|&a, &b| ranked[b].value.total_cmp(&ranked[a].value));
@@ -94,8 +98,15 @@ impl Routing {
             ids.extend(choice.iter().map(|&expert| exact(expert as f64)));
             weights.extend(token.weights(self.params, choice));
         }
-        [("ids", ids), ("weights", weights)]
-            .map(|(name, values)| Limits::new(name, self.shape, ["place", "token", "", ""], values))
+        let limits = |name, values| Limits::new(name, self.shape, ["place", "token", "", ""], values);
+        let (ids, weights) = (limits("ids", ids), limits("weights", weights));
+        if !matches!(self.params.gating, Gating::Softmax | Gating::LateSoftmax) {
+            return [ids, weights];
+        }
+        // Weights that are divided by their own sum add up to the scale, however coarse they are.
+        let scale = f64::from(self.params.scale);
+        let of_sum = |sum: f64| if (sum - scale).abs() < 1e-12 { 0.0 } else { weight_error(sum) };
+        [ids, weights.or_with_native_exp(weight_error, of_sum)]
     }
 }
 

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::{judge::Limits, precision::Bounded};
 
-/// A value with its f32 limit, and what f16 intermediates would add to that.
+/// A value with its f32 limit, and what f16 intermediates or a native `exp` would add to that.
 pub(super) type Value = (Bounded, f64);
 
 /// One head of one sequence, after its last token.

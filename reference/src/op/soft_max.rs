@@ -5,7 +5,7 @@ use conform_ops::{Problem, soft_max::Params};
 use super::{Oracle, by_round};
 use crate::{
     decode,
-    precision::{Bounded, exact},
+    precision::{Bounded, exact, exp::softmax_error},
 };
 
 /// ALiBi's factor on the mask: powers of one base for the first power of two of heads, and odd powers of its root
@@ -24,7 +24,7 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let Params { scale, max_bias, .. } = Params::of(&problem.case);
     let [kv, n, heads, _] = problem.inputs[0].layout.shape;
     let [_, _, mask_heads, mask_seqs] = problem.input("mask").map_or([1; 4], |mask| mask.layout.shape);
-    by_round(problem, ["key", "token", "head", "sequence"], |round| {
+    let parts = by_round(problem, ["key", "token", "head", "sequence"], |round| {
         let [mask, sinks] = ["mask", "sinks"].map(|name| decode::named(problem, name, round));
         let x = decode::flat(&problem.inputs[0], round);
         let rows = x.chunks(kv).enumerate().flat_map(|(index, row)| {
@@ -42,5 +42,6 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
             Bounded::softmax(&logits, sinks.as_ref().map(|sinks| sinks[head]))
         });
         rows.collect()
-    })
+    });
+    parts.into_iter().map(|part| part.or_with_native_exp(softmax_error, softmax_error)).collect::<Vec<_>>()
 }

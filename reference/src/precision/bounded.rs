@@ -5,7 +5,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use conform_ops::DType;
 
-use super::{F16_MIN_NORMAL, U_BF16, U_F16, U_F32};
+use super::{F16_MIN_NORMAL, LEAST_WEIGHT, U_BF16, U_F16, U_F32};
 
 /// Subnormals may be flushed, and so may a quotient whose divisor is over 2^126.
 const FLUSHED: f64 = 4.0 * f32::MIN_POSITIVE as f64;
@@ -28,9 +28,9 @@ impl Bounded {
     /// The result of an operation that may itself be off by this many ulps. One ulp covers truncation.
     #[inline]
     fn within(value: f64, inherited: f64, ulps: f64) -> Bounded {
-        // Zero times an unbounded error is still unbounded.
-        let inherited = if inherited.is_nan() { f64::INFINITY } else { inherited };
-        Bounded { value, error: inherited + ulps * 2.0 * U_F32 * value.abs() + FLUSHED }
+        let error = inherited + ulps * 2.0 * U_F32 * value.abs() + FLUSHED;
+        // Zero times an unbounded error is still unbounded, and 0 / 0 may be anything.
+        Bounded { value, error: if error.is_nan() { f64::INFINITY } else { error } }
     }
 
     pub fn widened(self, error: f64) -> Bounded {
@@ -130,10 +130,10 @@ impl Bounded {
     pub fn softmax(logits: &[Bounded], sink: Option<f64>) -> Vec<Bounded> {
         let top = exact(logits.iter().map(|logit| logit.value).chain(sink).fold(f64::NEG_INFINITY, f64::max));
         let weight = |logit: &Bounded| match logit.value {
-            f64::NEG_INFINITY => exact(0.0),
+            f64::NEG_INFINITY => exact(0.0).widened(LEAST_WEIGHT),
             _ => {
                 let weight = (*logit - top).exp();
-                weight.widened(weight.error)
+                weight.widened(weight.error + LEAST_WEIGHT)
             }
         };
         let weights: Vec<Bounded> = logits.iter().map(weight).collect();

@@ -5,7 +5,9 @@
 
 use conform_ops::DType;
 
-use super::{Allowance, Class, F16_MAX, F16_MIN_NORMAL, Shortcuts, Sum, U_BF16, U_F16, U_F32, rounding_variance};
+use super::{
+    Allowance, Class, F16_MAX, F16_MIN_NORMAL, LEAST_WEIGHT, Shortcuts, Sum, U_BF16, U_F16, U_F32, rounding_variance,
+};
 
 /// The classes that the contract allows, the likeliest first among equally noisy ones. The last holds all the others.
 pub(crate) fn ladder(keys: DType) -> Vec<(Class, Shortcuts)> {
@@ -100,9 +102,11 @@ impl Site<'_> {
         variance.sqrt() + bias > 0.05 * self.scale()
     }
 
-    /// What such a query and such values usually give, should this output happen to be smaller.
+    /// What such a query and such values usually give, should this output happen to be smaller. A sink may take nearly
+    /// all the weight. What is left means nothing once it is under the rounding of one f16 value, which it is added to.
     pub fn scale(&self) -> f64 {
-        self.value.powi(2).max(self.energy).max(self.query.weight_energy * self.query.value_square).sqrt()
+        let usual = self.query.weight_energy.max(U_F16 * U_F16) * self.query.value_square;
+        self.value.powi(2).max(self.energy).max(usual).sqrt()
     }
 
     fn logit_variance(&self, shortcuts: Shortcuts) -> f64 {
@@ -131,6 +135,8 @@ impl Site<'_> {
         // Each new maximum rescales the sum, which happens about log(keys) times.
         let sum = Sum { terms: query.terms + 16.0, value: self.value, energy: self.energy };
         let (mut variance, mut bias) = Sum { terms: query.visible + 16.0, ..sum }.rounding(U_F32);
+        // Weights at the end of the range of f32 are flushed or held there, and so is a result.
+        bias += LEAST_WEIGHT * (query.visible * query.largest_value + 1.0);
         // The denominator adds terms of one sign, so at worst its roundings all lean one way.
         variance += rounding_variance(U_F32) * query.visible * magnitude.powi(2);
         let mut drift = U_F32 * (query.visible + 16.0) * (magnitude + self.energy.sqrt());

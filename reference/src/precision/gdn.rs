@@ -1,9 +1,10 @@
-//! The error model of the Gated DeltaNet scan. The contract is f32, with the error of a GPU's `exp` and `rsqrt`.
+//! The error model of the Gated DeltaNet scan. The contract is f32, with the error of a GPU's `exp` and `rsqrt`,
+//! or else with that of a native `exp`.
 //!
 //! Each row of the state evolves on its own, by a decay and then by `I - beta k k'`. Neither stretches a vector
 //! while `beta |k|² <= 2`, so a bound on the 2-norm of a row's error can be carried from token to token.
 
-use super::U_F32;
+use super::{U_F32, exp::native_error};
 
 /// A chunked kernel takes decays as differences of running sums of the gates, over this many tokens.
 pub(crate) const CHUNK: usize = 64;
@@ -39,6 +40,8 @@ pub(crate) struct RowError {
     coherent: f64,
     /// The square of those that are independent from token to token, and so add in quadrature.
     independent: f64,
+    /// What a native `exp` adds, which can also repeat.
+    from_native_exp: f64,
 }
 
 impl RowError {
@@ -49,6 +52,7 @@ impl RowError {
         // a few roundings of itself. The decay and the update may each truncate.
         let decay_error = U_F32 * (6.0 + 4.0 * step.gate + 4.0 * step.chunk_gate + 2.0);
         self.coherent = stretch * self.coherent + decay_error * decayed_norm;
+        self.from_native_exp = stretch * self.from_native_exp + native_error(step.gate) * decayed_norm;
         let update = step.beta.abs() * step.key_norm * (step.key_norm * decayed_norm + value.abs());
         let fresh = step.dot() * update + 4.0 * U_F32 * decayed_norm;
         self.independent = stretch.powi(2) * self.independent + fresh.powi(2);
@@ -57,6 +61,16 @@ impl RowError {
     /// The bound.
     pub fn norm(&self) -> f64 {
         self.coherent + self.independent.sqrt()
+    }
+
+    /// What a native `exp` adds to it.
+    pub fn native_norm(&self) -> f64 {
+        self.from_native_exp
+    }
+
+    /// What a native `exp` adds to the bound on the output.
+    pub fn native_output(&self, step: &Step) -> f64 {
+        self.from_native_exp * step.query_norm / (step.d as f64).sqrt()
     }
 
     /// The bound on the output read from a row of this norm: Cauchy-Schwarz, plus `rsqrt` at 2 ulps and its use.

@@ -5,6 +5,7 @@
 //! need none: they are written in [`Bounded`] arithmetic, which carries its own limits.
 
 mod bounded;
+pub(crate) mod exp;
 pub(crate) mod flash_attn;
 pub(crate) mod gdn;
 pub(crate) mod glu;
@@ -27,6 +28,11 @@ pub(crate) const U_BF16: f64 = 1.0 / (1u64 << 8) as f64;
 pub(crate) const F16_MAX: f64 = 65504.0;
 /// Below this an f16 loses bits, and hardware that flushes subnormals loses it all.
 pub(crate) const F16_MIN_NORMAL: f64 = 1.0 / (1u64 << 14) as f64;
+
+/// `exp(-80)`, rounded up: the share of the largest weight that a softmax may give to any key, a hidden one too.
+///
+/// An f32 `exp` underflows at -87, and a fast one is not defined beyond that. So kernels hold its argument at -80.
+pub(crate) const LEAST_WEIGHT: f64 = 1.81e-35;
 
 /// Whether a value has at most 8 significant bits, as a bf16 does.
 pub(crate) fn fits_bf16(value: f64) -> bool {

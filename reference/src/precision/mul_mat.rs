@@ -170,7 +170,7 @@ impl Site<'_> {
     }
 
     /// Whether a partial sum can leave the range of f16. Random signs take one past `|y| + 4 sqrt(E)` once in 10^13.
-    fn sum_may_overflow(&self) -> bool {
+    pub fn sum_may_overflow(&self) -> bool {
         self.reach().min(self.value.abs() + 4.0 * self.energy().sqrt()) >= F16_MAX * (1.0 - 2.0 * U_BF16)
     }
 
@@ -182,6 +182,13 @@ impl Site<'_> {
     /// Whether any of those three can happen.
     pub fn may_overflow(&self) -> bool {
         self.operand_overflows() || self.sum_may_overflow() || self.block_sum_may_overflow()
+    }
+
+    /// The error that is part of the 8-bit method on GPUs, which multiply offsets with the sums of unquantized
+    /// activations. Beside an outlier the rest of a block rounds to zero in the codes and not in the sum, so in a healthy
+    /// model this can be a tenth of a token's outputs. It is known exactly, and excuses no other error.
+    pub fn inherent_error(&self, shortcuts: Shortcuts) -> f64 {
+        if shortcuts.q8_activations { self.moments.q8_offset_error.abs() } else { 0.0 }
     }
 
     /// What a kernel that takes these shortcuts may lose.
@@ -217,7 +224,7 @@ impl Site<'_> {
         }
         if shortcuts.q8_activations {
             variance += moments.q8_variance;
-            bias += moments.q8_offset_error.abs();
+            bias += self.inherent_error(shortcuts);
             if self.fits_f16() {
                 // The step's rounding moves each term by a known share; quantized types can count it twice, in the
                 // codes and in the offsets. On other data it is one of the f16 roundings above.

@@ -92,14 +92,14 @@ fn check(case: &Case) -> Result<(), String> {
     require_multiple(case, "heads", shapes(case)[1][2], "kv_heads")?;
     require_blocks(case, "d", "type_k")?;
     require_blocks(case, if case.int("d_v") == 0 { "d" } else { "d_v" }, "type_v")?;
-    let ([_, k, v], is_plain) = (shapes(case), case.choice("data") == "normal" && case.int("mag") == 0);
+    let ([_, k, v], is_plain) = (shapes(case), case.choice("data") != "flat" && case.int("mag") == 0);
     if Params::of(case).is_latent
         && !(is_plain
             && v[0] <= k[0]
             && case.dtype("type_k") == case.dtype("type_v")
             && !case.dtype("type_k").is_foreign())
     {
-        return Err("v=keys needs normal data, one known type for both, and d_v at most d".to_owned());
+        return Err("v=keys needs mag=0, data that is not flat, one known type for both, and d_v at most d".to_owned());
     }
     mask::check(case)
 }

@@ -1,6 +1,8 @@
 //! Attention in f64, with the sums that its error model needs.
 
 mod cache;
+mod latent;
+mod ruling;
 mod strip;
 
 use cache::{PANEL_KEYS, Panel};
@@ -12,10 +14,10 @@ use super::{Oracle, SHARED_WORK};
 use crate::{
     Class, Judgement, decode,
     dense::{LANES, sums},
-    judge::{Expected, Pooling, range},
+    judge::{Expected, Pooling},
     precision::{
-        Allowance, F16_MAX, fits_bf16,
-        flash_attn::{Query, Site, ladder},
+        fits_bf16,
+        flash_attn::{Query, Site},
     },
 };
 
@@ -84,7 +86,11 @@ struct Attention {
     queries: Vec<Query>,
 }
 
-pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
+pub(super) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
+    if latent::applies(problem) { Box::new(latent::Latent::new(problem)) } else { Box::new(attention(problem)) }
+}
+
+fn attention(problem: &Problem) -> Attention {
     let (params, shape) = (Params::of(&problem.case), problem.outputs[0].layout.shape);
     let ([d_v, heads, n, seqs], [d, kv, kv_heads, _]) = (shape, problem.inputs[1].layout.shape);
     let (ratio, rows) = (heads / kv_heads, heads * n * seqs);
@@ -153,30 +159,6 @@ impl Oracle for Attention {
     }
 
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
-        let (got, expected) = (&got[0], &self.expected);
-        let allowances = |shortcuts| move |index| self.site(index).allowance(shortcuts);
-        let out_of_range = |misfit: &_, allowances: &[Allowance]| {
-            let wrong = range::wrong_where_exposed(
-                expected,
-                got,
-                misfit,
-                |at| self.site(at).may_overflow(),
-                |at| allowances[at],
-            )?;
-            range::overflow_cause(expected, got, &wrong, |at| {
-                self.site(at).value.abs() * self.site(at).query.raw_sum > F16_MAX
-            })
-        };
-        // Quantizing the query is allowed only with quantized keys.
-        let ladders = [ladder(self.keys), ladder(DType::Q8_0)];
-        range::rule(
-            expected,
-            got,
-            range::at_most(loosest, ladders),
-            allowances,
-            |at| self.site(at).scale(),
-            |_, at| self.site(at).may_underflow(),
-            out_of_range,
-        )
+        ruling::judge(self, &got[0], loosest)
     }
 }

@@ -161,13 +161,6 @@ impl Product {
             token,
         }
     }
-
-    /// A sum may cancel, or miss a token's outliers, so its scale is at least what such operands usually give.
-    pub fn scale(&self, index: usize) -> f64 {
-        let site = self.site(index);
-        let usual = site.row.energy * site.token.values.energy / self.row_len as f64;
-        self.expected.values[index].powi(2).max(site.moments.energy).max(usual).sqrt()
-    }
 }
 
 impl Oracle for Product {

@@ -5,38 +5,64 @@ use half::{bf16, f16};
 use super::Product;
 use crate::{
     Cause, Class, Judgement,
-    judge::{Fit, range},
+    judge::{Fit, Model, range},
     precision::{
-        Allowance, F16_MAX,
+        Allowance, F16_MAX, Shortcuts, U_F32,
         mul_mat::{Fingerprint, after_additions, ladder, widest_ladder},
     },
 };
 
-pub(super) fn judge(product: &Product, got: &[f64], loosest: Class) -> Judgement {
-    let fingerprint = Fingerprint {
-        all_f16: got.iter().all(|&value| f16::from_f32(value as f32).to_f64() == value),
-        all_bf16: got.iter().all(|&value| bf16::from_f32(value as f32).to_f64() == value),
-    };
-    let ladders =
-        [ladder(product.weights, product.f32_precision, fingerprint), widest_ladder(product.weights, fingerprint)];
-    let allowances = |shortcuts| {
-        move |index| {
-            let site = product.site(index);
-            match product.addends.get(index) {
+impl Model for Product {
+    fn allowances(&self, shortcuts: Shortcuts) -> impl Fn(usize) -> Allowance {
+        move |position| {
+            let site = self.site(position);
+            match self.addends.get(position) {
                 Some(&(_, magnitude)) => after_additions(site.allowance(shortcuts), shortcuts, site.value, magnitude),
                 None => site.allowance(shortcuts),
             }
         }
+    }
+
+    /// A sum may cancel, or miss a token's outliers, so its scale is at least what such operands usually give.
+    fn scale(&self, position: usize) -> f64 {
+        let site = self.site(position);
+        let usual = site.row.energy * site.token.values.energy / self.row_len as f64;
+        self.expected.values[position].powi(2).max(site.moments.energy).max(usual).sqrt()
+    }
+
+    fn may_underflow(&self, shortcuts: Shortcuts, position: usize) -> bool {
+        self.site(position).may_underflow(shortcuts)
+    }
+
+    fn inherent_error(&self, shortcuts: Shortcuts, position: usize) -> f64 {
+        self.site(position).inherent_error(shortcuts)
+    }
+}
+
+/// Whether the product came in a 16-bit type. Fused additions come after that, in f32, and are taken off first.
+fn fingerprint(product: &Product, got: &[f64]) -> Fingerprint {
+    let is_all = |round: fn(f32) -> f64| {
+        got.iter().enumerate().all(|(position, &value)| match product.addends.get(position) {
+            None => round(value as f32) == value,
+            Some(&(added, magnitude)) => {
+                let own = value - added;
+                (round(own as f32) - own).abs() <= 4.0 * U_F32 * (value.abs() + magnitude)
+            }
+        })
     };
-    range::rule(
-        &product.expected,
-        got,
-        range::at_most(loosest, ladders),
-        allowances,
-        |index| product.scale(index),
-        |shortcuts, index| product.site(index).may_underflow(shortcuts),
-        |misfit, allowances| out_of_range(product, got, misfit, allowances),
-    )
+    Fingerprint {
+        all_f16: is_all(|value| f16::from_f32(value).to_f64()),
+        all_bf16: is_all(|value| bf16::from_f32(value).to_f64()),
+    }
+}
+
+pub(super) fn judge(product: &Product, got: &[f64], loosest: Class) -> Judgement {
+    let fingerprint = fingerprint(product, got);
+    let ladders =
+        [ladder(product.weights, product.f32_precision, fingerprint), widest_ladder(product.weights, fingerprint)];
+    range::rule(&product.expected, got, range::at_most(loosest, ladders), product, |misfit, allowances| {
+        out_of_range(product, got, misfit, allowances)
+    })
 }
 
 /// The cause, if the answer is right wherever nothing can leave the range of f16, and bears its marks elsewhere.
@@ -49,7 +75,9 @@ fn out_of_range(product: &Product, got: &[f64], misfit: &Fit, allowances: &[Allo
         let site = product.site(index);
         site.block_sum_may_overflow() && !site.operand_overflows() && !got[index].is_finite()
     };
-    if wrong.len().is_multiple_of(expected.shape[0]) && wrong.iter().all(by_block_sum) {
+    // Where every one of those sums can overflow too, a kernel with no 8-bit code gives the same answer.
+    let has_no_other_cause = wrong.iter().any(|&index| !product.site(index).sum_may_overflow());
+    if wrong.len().is_multiple_of(expected.shape[0]) && wrong.iter().all(by_block_sum) && has_no_other_cause {
         return Some(Cause::BlockSumOverflow);
     }
     range::overflow_cause(expected, got, &wrong, |at| {
