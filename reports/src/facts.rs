@@ -17,7 +17,7 @@ const NAMED_TYPES: usize = 6;
 pub(crate) struct Lines(pub Vec<(&'static str, String)>);
 
 impl Lines {
-    fn add(&mut self, label: &'static str, texts: impl IntoIterator<Item = impl Into<String>>) {
+    pub fn add(&mut self, label: &'static str, texts: impl IntoIterator<Item = impl Into<String>>) {
         let labels = [label].into_iter().chain(std::iter::repeat(""));
         self.0.extend(labels.zip(texts.into_iter().map(Into::into)));
     }
@@ -116,6 +116,10 @@ pub(crate) fn finding(finding: &Finding) -> Lines {
     let (mut lines, result) = (Lines::default(), &finding.smallest);
     lines.add("baseline", &finding.baseline);
     lines.add("upstream", &finding.upstream);
+    if let Some(first) = finding.new_cases.first() {
+        let (new, all) = (finding.new_cases.len(), count(finding.cases.len(), "case"));
+        lines.add("new", [format!("{new} of its {all} are not known upstream, such as {first}")]);
+    }
     lines.add("only with", (!finding.conditions.is_empty()).then(|| finding.conditions.join("; ")));
     lines.add("boundary", finding.boundaries.iter().map(boundary));
     lines.add("after", &result.after);

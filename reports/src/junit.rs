@@ -45,7 +45,7 @@ fn add_result(
     objection: Option<&Deviation>,
 ) {
     let (class, name) = (format!("{}.{}", result.target, result.op), result.name());
-    let is_red = if report.deviations.is_some() { objection.is_some() } else { report.counts(result.verdict) };
+    let is_red = if report.deviations.is_some() { objection.is_some() } else { report.counts(result) };
     let element = match result.verdict {
         Verdict::Crash | Verdict::Timeout if is_red => "error",
         _ if is_red => "failure",

@@ -3,22 +3,27 @@
 //! Ops, cases, classes and causes are strings here, so that a report from a version that knows more of them still opens.
 
 mod baseline;
+mod causes;
 mod census;
 mod compact;
 pub mod diff;
 mod facts;
 mod format;
+mod harm;
 pub mod html;
 mod id;
 pub mod junit;
+mod left_out;
 pub mod markdown;
 mod merge;
 mod number;
 mod outcome;
 mod precision;
+mod revision;
 mod store;
 pub mod terminal;
 mod text;
+mod upstream;
 
 pub use baseline::{Baseline, Leniency};
 pub use format::{

@@ -5,7 +5,8 @@
 use std::fmt::Write;
 
 use crate::{
-    Finding, Outcome, Report, Verdict,
+    Outcome, Report, Verdict,
+    causes::Cause,
     census::Census,
     facts::{self, Lines},
     text::{clipped, count, escaped, plain},
@@ -17,6 +18,7 @@ const MAX_BYTES: usize = 60_000;
 const TABLE_BYTES: usize = 12_000;
 const SETTING_BYTES: usize = 8_000;
 const MAX_LINE: usize = 600;
+const GAP_LINES: usize = 4;
 
 fn code(text: &str) -> String {
     let text = plain(&clipped(text, MAX_LINE / 2));
@@ -51,12 +53,10 @@ fn fitting(parts: impl ExactSizeIterator<Item = String>, room: usize, noun: &str
     text
 }
 
-fn finding(finding: &Finding, census: &Census) -> String {
-    let result = &finding.smallest;
-    let tested = count(census.tested(&result.target, &result.op), "case");
-    let (verdict, title) = (result.verdict.to_string().to_uppercase(), facts::title(finding));
-    let (share, body) = (format!("({} of {tested})", finding.cases.len()), block(&facts::finding(finding)));
-    match facts::familiarity(finding) {
+fn cause(cause: &Cause, census: &Census) -> String {
+    let (verdict, title) = (cause.first().smallest.verdict.to_string().to_uppercase(), cause.title());
+    let (share, body) = (format!("({})", cause.share(census)), block(&cause.lines()));
+    match facts::familiarity(cause.first()) {
         None => format!("\n**{verdict}** {} {share}\n\n{body}", code(&title)),
         Some(why) => {
             let title = escaped(&clipped(&title, MAX_LINE));
@@ -101,7 +101,12 @@ pub fn report(report: &Report) -> String {
     };
     let (head, rest) = report.headline();
     let mut text = format!("## {mark} conform: {head}{rest}\n");
-    report.gap().iter().for_each(|gap| _ = writeln!(text, "\n> Not a clean run: {}", code(gap)));
+    report
+        .gap()
+        .into_iter()
+        .flat_map(str::lines)
+        .take(GAP_LINES)
+        .for_each(|gap| _ = writeln!(text, "\n> Not a clean run: {}", code(gap)));
     let deviations = report.deviations.as_deref().unwrap_or_default();
     if !deviations.is_empty() {
         let line = |one: &crate::Deviation| {
@@ -133,7 +138,7 @@ pub fn report(report: &Report) -> String {
         let (census, room) = (Census::of(report), MAX_BYTES.saturating_sub(text.len() + tail.len()));
         text += &format!(
             "\n### Findings\n{}",
-            fitting(report.findings.iter().map(|one| finding(one, &census)), room, "finding")
+            fitting(Cause::all(report).iter().map(|one| cause(one, &census)), room, "finding")
         );
     }
     text + &tail

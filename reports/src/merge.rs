@@ -73,11 +73,18 @@ fn check(shards: &[(String, Report)]) -> Result<(), String> {
     if !missing.is_empty() {
         return Err(format!("missing shards: {}", missing.join(", ")));
     }
-    let cases: HashSet<&String> =
-        shards.iter().flat_map(|(_, report)| &report.results).map(|result| &result.case).collect();
-    match cases.len() == plan.total {
+    // A case that was named twice runs twice, in one shard.
+    let mut seen = HashSet::new();
+    let mut cases = 0;
+    for (_, report) in shards {
+        let first = report.targets.first().map(|target| &target.name);
+        let own = report.results.iter().filter(|result| Some(&result.target) == first).map(|result| &result.case);
+        cases += own.clone().filter(|case| !seen.contains(case)).count();
+        seen.extend(own);
+    }
+    match cases == plan.total {
         true => Ok(()),
-        false => Err(format!("the shards hold {} cases, and their plan has {}", cases.len(), plan.total)),
+        false => Err(format!("the shards hold {cases} cases, and their plan has {}", plan.total)),
     }
 }
 
@@ -86,6 +93,8 @@ fn check(shards: &[(String, Report)]) -> Result<(), String> {
 pub fn merge(mut shards: Vec<(String, Report)>) -> Result<Report, String> {
     check(&shards)?;
     shards.sort_by_key(|(_, report)| report.plan.as_ref().and_then(|plan| plan.shard).map(|shard| shard.index));
+    shards.iter_mut().for_each(|(_, report)| report.clear_left_out());
+    let repeat = shards.iter().filter_map(|(_, report)| Some(report.plan.as_ref()?.repeat)).min().unwrap_or(1);
     let mut whole = Report { results: Vec::new(), findings: Vec::new(), untested: None, ..shards[0].1.clone() };
     let is_tested = |report: &Report| report.results.iter().any(|result| result.verdict.is_tested());
     for (name, report) in shards {
@@ -104,7 +113,7 @@ pub fn merge(mut shards: Vec<(String, Report)>) -> Result<Report, String> {
         whole.results.extend(report.results);
     }
     whole.results.sort_by_key(|result| whole.targets.iter().position(|target| target.name == result.target));
-    whole.plan = whole.plan.map(|plan| Plan { shard: None, cases: plan.total, ..plan });
+    whole.plan = whole.plan.map(|plan| Plan { shard: None, cases: plan.total, repeat, ..plan });
     whole.drop_baseline();
     whole.summarize_precision();
     Ok(whole)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::{Baseline, CaseResult, Deviation, Finding, Report, Verdict, text::count};
+use crate::{CaseResult, Deviation, Finding, Report, Verdict, text::count};
 
 /// A report in one word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,9 +16,14 @@ pub enum Outcome {
 }
 
 impl Report {
-    /// Whether a result with this verdict fails a run that has no baseline.
-    pub(crate) fn counts(&self, verdict: Verdict) -> bool {
-        verdict.is_finding() && (verdict != Verdict::Hazard || self.fail_on.as_deref() != Some("fail"))
+    /// Whether a result fails a run that has no baseline.
+    pub(crate) fn counts(&self, result: &CaseResult) -> bool {
+        match self.fail_on.as_deref() {
+            _ if !result.verdict.is_finding() => false,
+            Some("fail") => result.verdict != Verdict::Hazard,
+            Some("new") => !self.target(&result.target).is_some_and(|target| result.is_known_upstream(target)),
+            _ => true,
+        }
     }
 
     /// The deviations from the baseline that fail the run.
@@ -26,7 +31,7 @@ impl Report {
         self.deviations.iter().flatten().filter(|deviation| !deviation.allowed)
     }
 
-    fn results_with(&self, wanted: impl Fn(Verdict) -> bool) -> usize {
+    pub(crate) fn results_with(&self, wanted: impl Fn(Verdict) -> bool) -> usize {
         let omitted = self.omitted.iter().filter(|row| wanted(row.verdict)).flat_map(|row| row.types.values());
         self.results.iter().filter(|result| wanted(result.verdict)).count()
             + omitted.map(|&count| count as usize).sum::<usize>()
@@ -46,7 +51,9 @@ impl Report {
     pub fn outcome(&self) -> Outcome {
         let has_failed = match self.deviations {
             Some(_) => self.objections().next().is_some(),
-            None => self.findings.iter().any(|finding| self.counts(finding.smallest.verdict)),
+            // The catalogue covers a finding only if it covers each of its results.
+            None if self.fail_on.as_deref() == Some("new") => self.results.iter().any(|result| self.counts(result)),
+            None => self.findings.iter().any(|finding| self.counts(&finding.smallest)),
         };
         match self.gap() {
             _ if has_failed && self.complete => Outcome::Findings,
@@ -61,36 +68,29 @@ impl Report {
         let (tested, not_run) =
             (self.results_with(Verdict::is_tested), self.results_with(|verdict| !verdict.is_tested()));
         let is_all_known = self.findings.iter().all(|finding| finding.baseline.is_some());
+        let is_for_news = self.fail_on.as_deref() == Some("new");
+        let news = self.findings.iter().filter(|finding| finding.upstream.is_none()).count();
         let head = match self.outcome() {
             Outcome::Untested if self.complete => format!("Could not test everything: {}", count(findings, "finding")),
             Outcome::Untested => format!("Incomplete: {} so far", count(findings, "finding")),
             Outcome::Findings if objections > 0 => format!("{} from the baseline", count(objections, "deviation")),
+            Outcome::Findings if is_for_news && news < findings => {
+                format!("{}, {news} of them new,", count(findings, "finding"))
+            }
             Outcome::Findings => count(findings, "finding"),
             Outcome::Clean if findings == 0 => "No findings".to_owned(),
             Outcome::Clean if is_all_known => format!("{}, all in the baseline,", count(findings, "finding")),
             Outcome::Clean if self.deviations.is_some() => {
-                format!("{}, in the baseline or allowed by --fail-on fail,", count(findings, "finding"))
+                format!("{}, in the baseline or allowed,", count(findings, "finding"))
             }
+            Outcome::Clean if is_for_news => format!("{}, all known upstream,", count(findings, "finding")),
             Outcome::Clean => format!("{}, allowed by --fail-on fail,", count(findings, "hazard")),
         };
         let planned = self.plan.as_ref().map_or(0, |plan| plan.cases.saturating_mul(self.targets.len()));
         let not_run = not_run.max(planned.saturating_sub(tested));
-        let rest = if not_run > 0 { format!("; {not_run} more did not run") } else { String::new() };
+        let mut rest = if not_run > 0 { format!("; {not_run} more did not run") } else { String::new() };
+        rest.extend(self.later_results.map(|later| format!("; not yet in the baseline: {later}")));
         (head, format!(" in {}{rest}.", count(tested, if self.trace.is_some() { "node" } else { "result" })))
-    }
-
-    /// Labels the findings that llama.cpp is known to have, and puts those that are unusual first.
-    pub fn rank_findings(&mut self) {
-        let known = Baseline::upstream();
-        for finding in &mut self.findings {
-            let target = self.targets.iter().find(|target| target.name == finding.smallest.target);
-            finding.upstream = target.and_then(|target| known.entry_for(target, finding)).map(|entry| entry.remark());
-        }
-        // In a trace, what went wrong first matters most.
-        if self.trace.is_some() {
-            return;
-        }
-        self.findings.sort_by_key(|one| (one.baseline.is_some(), one.upstream.is_some(), one.smallest.verdict));
     }
 
     /// Gives a finding to the wrong results that have none, as in the report of a run that was killed.
@@ -108,7 +108,8 @@ impl Report {
             let first = results.iter().min_by_key(|result| result.case.len()).expect("a group has a member");
             let ids = first.after.iter().chain([&first.case]).map(String::as_str);
             let lib = first.target.starts_with("ggml:").then_some(["--lib", "DIR"]).into_iter().flatten();
-            let words = ids.chain(["--backend", &first.target, "--seed", &seed]).chain(lib);
+            let rpc = first.target.starts_with("ggml:RPC").then_some(["--rpc", "SERVERS"]).into_iter().flatten();
+            let words = ids.chain(["--backend", &first.target, "--seed", &seed]).chain(lib).chain(rpc);
             let words = words.chain(self.require.iter().flat_map(|class| ["--require", class])).map(shell_word);
             let reproduce = format!("conform run {}", words.collect::<Vec<_>>().join(" "));
             let cases = results.iter().map(|result| result.case.clone()).collect();

@@ -2,13 +2,14 @@
 //!
 //! An entry is tied to a device, a driver, a verdict and a cause, so that it cannot mask another fault.
 
+mod absent;
 mod check;
 mod learn;
 mod parse;
 mod pattern;
 mod write;
 
-use std::{path::Path, sync::LazyLock};
+use std::path::Path;
 
 pub use check::Leniency;
 use pattern::{CasePattern, Glob};
@@ -26,6 +27,10 @@ pub struct Baseline {
     name: String,
     /// The seed that it was made with. Under another, cases near their limits may pass.
     seed: Option<u64>,
+    /// The revision of the suites that it was made with.
+    revision: u32,
+    /// The targets that every run which it was made from had. One that passes everything has no entry.
+    targets: Vec<Glob>,
     entries: Vec<Entry>,
 }
 
@@ -35,29 +40,46 @@ pub(crate) struct Entry {
     target: Glob,
     device: Glob,
     driver: Glob,
+    /// A build feature that keeps the entry from applying.
+    unless_feature: Option<Glob>,
     cases: Vec<CasePattern>,
     verdict: Verdict,
     /// Present exactly if the verdict has one that repeats.
     cause: Option<String>,
     /// Whether only some of the cases have the verdict, and the others pass.
     is_partial: bool,
+    /// How the entry was confirmed, as the start of its note.
+    confirmed: Option<&'static str>,
     note: String,
     link: String,
 }
 
 impl Entry {
-    fn applies_to(&self, target: &Target) -> bool {
+    /// A target without a description could not be asked how it was built, so it may have any feature.
+    fn is_ruled_out_by_feature(&self, target: &Target) -> bool {
+        let mut features = target.build_features.iter().filter(|(_, value)| *value != "0");
+        let has = |feature: &Glob| target.description.is_empty() || features.any(|(name, _)| feature.matches(name));
+        self.unless_feature.as_ref().is_some_and(has)
+    }
+
+    /// Whether it holds whatever a build's version and features are.
+    pub fn is_for_every_build(&self) -> bool {
+        self.driver.is_open() && self.unless_feature.is_none()
+    }
+
+    pub fn applies_to(&self, target: &Target) -> bool {
         let mut drivers = [Some(&target.driver), target.system_driver.as_ref()].into_iter().flatten();
         self.target.matches(&target.name)
             && self.device.matches(&target.description)
             && drivers.any(|driver| self.driver.matches(driver))
+            && !self.is_ruled_out_by_feature(target)
     }
 
-    fn covers(&self, id: &Id) -> bool {
+    pub fn covers(&self, id: &Id) -> bool {
         self.cases.iter().any(|pattern| pattern.matches(id))
     }
 
-    fn expects(&self, verdict: Verdict, cause: Option<&str>) -> bool {
+    pub fn expects(&self, verdict: Verdict, cause: Option<&str>) -> bool {
         self.verdict == verdict
             && self.cause.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(cause.unwrap_or_default()))
     }
@@ -66,9 +88,9 @@ impl Entry {
         qualified(self.verdict, self.cause.as_deref())
     }
 
-    /// The note and the link.
+    /// How it was confirmed, the note and the link.
     pub fn remark(&self) -> String {
-        format!("{} {}", self.note, self.link).trim().to_owned()
+        format!("{} {} {}", self.confirmed.unwrap_or_default(), self.note, self.link).trim().to_owned()
     }
 }
 
@@ -79,17 +101,12 @@ impl Baseline {
         Ok(Baseline { name, ..Baseline::parse(&read_text(path, MAX_BYTES)?, &path.display().to_string())? })
     }
 
-    /// What llama.cpp is known to get wrong.
-    pub(crate) fn upstream() -> &'static Baseline {
-        static KNOWN: LazyLock<Baseline> = LazyLock::new(|| {
-            Baseline::parse(include_str!("../../upstream.toml"), "upstream.toml")
-                .expect("the list that we ship is valid")
-        });
-        &KNOWN
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter()
     }
 
     /// The entry of a finding's first case, if all its cases have one.
-    pub(crate) fn entry_for(&self, target: &Target, finding: &Finding) -> Option<&Entry> {
+    fn entry_for(&self, target: &Target, finding: &Finding) -> Option<&Entry> {
         let (verdict, cause) = (finding.smallest.verdict, finding.smallest.cause.as_deref());
         let own: Vec<_> =
             self.entries.iter().filter(|entry| entry.expects(verdict, cause) && entry.applies_to(target)).collect();

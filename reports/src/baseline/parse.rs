@@ -14,7 +14,22 @@ use super::{
 };
 use crate::{FileError, Verdict};
 
-const ENTRY_KEYS: [&str; 9] = ["target", "device", "driver", "cases", "verdict", "cause", "expect", "note", "link"];
+const ENTRY_KEYS: [&str; 11] = [
+    "target",
+    "device",
+    "driver",
+    "unless_feature",
+    "cases",
+    "verdict",
+    "cause",
+    "expect",
+    "confirmed",
+    "note",
+    "link",
+];
+/// The values of `confirmed`, each with the words that a note then starts with.
+const CONFIRMATIONS: [(&str, &str); 3] =
+    [("run", "Seen in a run:"), ("stand-in", "Seen on a stand-in:"), ("read", "Read, not run:")];
 
 /// A reason, and where in the text it applies.
 type Mistake = (Range<usize>, String);
@@ -53,7 +68,7 @@ fn entry(item: &Item, line: usize) -> Result<Entry, Mistake> {
             return mistake(key, format!("`{}` is given twice", key.get_ref()));
         }
     }
-    let [target, device, driver, cases, verdict, cause, expect, note, link] = values;
+    let [target, device, driver, unless_feature, cases, verdict, cause, expect, confirmed, note, link] = values;
     let text = |value: Option<&Item>, key, default: &str| {
         value.map_or(Ok(default), |value| string(value, key)).map(str::to_owned)
     };
@@ -74,15 +89,19 @@ fn entry(item: &Item, line: usize) -> Result<Entry, Mistake> {
         return mistake(word, format!("a {verdict} needs its `cause`, or the entry could mask another fault"));
     }
     let share = expect.map(|word| one_of("`expect` value", string(word, "expect")?, word.span(), &["all", "some"]));
+    let ways = CONFIRMATIONS.map(|(way, _)| way);
+    let confirmed = confirmed.map(|word| one_of("`confirmed` value", string(word, "confirmed")?, word.span(), &ways));
     Ok(Entry {
         line,
         target: glob(target, "target")?,
         device: glob(device, "device")?,
         driver: glob(driver, "driver")?,
+        unless_feature: unless_feature.map(|name| string(name, "unless_feature").map(Glob::new)).transpose()?,
         cases: cases.iter().map(pattern).collect::<Result<_, _>>()?,
         verdict,
         cause,
         is_partial: share.transpose()? == Some(1),
+        confirmed: confirmed.transpose()?.map(|way| CONFIRMATIONS[way].1),
         note: text(note, "note", "")?,
         link: text(link, "link", "")?,
     })
@@ -100,14 +119,23 @@ fn baseline(text: &str, line_at: impl Fn(usize) -> usize) -> Result<Baseline, Mi
             );
         }
     }
-    let mut baseline = Baseline { name: String::new(), seed: None, entries: Vec::new() };
+    let mut baseline =
+        Baseline { name: String::new(), seed: None, revision: 1, targets: Vec::new(), entries: Vec::new() };
     for (key, value) in table.get_ref() {
-        match one_of("key", key.get_ref(), key.span(), &["known", "seed", "format"])? {
+        match one_of("key", key.get_ref(), key.span(), &["known", "seed", "revision", "targets", "format"])? {
             0 => {
                 let entries = items(value).iter().map(|item| entry(item, line_at(item.span().start)));
                 baseline.entries.extend(entries.collect::<Result<Vec<_>, _>>()?);
             }
             1 => baseline.seed = Some(integer(value, "seed")?),
+            2 => match u32::try_from(integer(value, "revision")?) {
+                Ok(revision @ 1..) => baseline.revision = revision,
+                _ => return mistake(value, "`revision` must be one of the suites', counted from 1"),
+            },
+            3 => {
+                let targets = items(value).iter().map(|name| string(name, "targets").map(Glob::new));
+                baseline.targets = targets.collect::<Result<_, _>>()?;
+            }
             _ => {}
         }
     }

@@ -16,6 +16,16 @@ impl Glob {
         Glob(text.split('|').map(|part| WildMatch::new_case_insensitive(part.trim())).collect())
     }
 
+    /// Whether it matches any text.
+    pub fn is_open(&self) -> bool {
+        self.matches("")
+    }
+
+    /// Each alternative as it was written.
+    pub fn alternatives(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(WildMatch::to_string)
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         self.0.iter().any(|part| part.matches(text.trim()))
     }

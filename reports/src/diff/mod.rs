@@ -10,7 +10,10 @@ use std::{
 use serde::Serialize;
 pub use setting::{Difference, differences};
 
-use crate::{CaseResult, Outcome, Report, Target, Verdict, census::Census, facts, id::Id, precision::CLASSES};
+use crate::{
+    CaseResult, Outcome, Report, Target, Verdict, census::Census, facts, format::is_host, id::Id, precision::CLASSES,
+    revision,
+};
 
 /// A class is inferred from noise, so neighbouring ones count as different only if the NMSE grew this much.
 const NMSE_GROWTH: f64 = 4.0;
@@ -124,19 +127,36 @@ struct Side<'a> {
     listed: HashMap<Cow<'a, str>, &'a CaseResult>,
     /// Present if the report is compact, and is known to have run whatever the other did.
     census: Option<Census<'a>>,
+    /// The cases of the other that its suite did not have yet.
+    lacks: HashSet<String>,
+}
+
+/// Whether two runs were asked for the same cases, but for those that a later revision adds.
+fn is_same_plan(a: &Report, b: &Report) -> bool {
+    let Some((one, other)) = a.plan.as_ref().zip(b.plan.as_ref()) else { return false };
+    let is_same_wish =
+        (&a.suite, &one.named, &one.ops, &one.types) == (&b.suite, &other.named, &other.ops, &other.types);
+    one.shard == other.shard && (one.digest == other.digest || (a.revision() != b.revision() && is_same_wish))
 }
 
 impl<'a> Side<'a> {
-    fn new(report: &'a Report, target: &'a Target, is_same_plan: bool) -> Side<'a> {
+    fn new(report: &'a Report, target: &'a Target, other: &Report) -> Side<'a> {
         let own = report.results.iter().filter(|result| result.target == target.name && !result.is_pending());
-        let census = (is_same_plan && !report.omitted.is_empty()).then(|| Census::of(report));
-        Side { report, target, listed: own.map(|result| (result.name(), result)).collect(), census }
+        // A case that was named twice goes by the time that it did not pass.
+        let (passes, others): (Vec<_>, Vec<_>) = own.partition(|result| result.verdict == Verdict::Pass);
+        let listed = passes.into_iter().chain(others).map(|result| (result.name(), result)).collect();
+        let census = (is_same_plan(report, other) && !report.omitted.is_empty()).then(|| Census::of(report));
+        let lacks = if census.is_some() { revision::later_cases(other, report.revision()) } else { HashSet::new() };
+        Side { report, target, listed, census, lacks }
     }
 
     /// A result that is left out is a pass, unless no case of its op and type passed.
     fn get(&self, other: &CaseResult) -> Option<CaseResult> {
         if let Some(result) = self.listed.get(&other.name()) {
             return Some((*result).clone());
+        }
+        if self.lacks.contains(&other.case) {
+            return None;
         }
         let tally =
             self.census.as_ref()?.get(&self.target.name, &other.op)?.types.get(Id::new(&other.case).types()[0])?;
@@ -149,10 +169,9 @@ impl<'a> Side<'a> {
 /// Targets are set against those of their name; if there is none such, against the only other, or the only other GPU.
 fn pairs<'a>(a: &'a Report, b: &'a Report) -> Vec<(&'a Target, &'a Target)> {
     let mut pairs = setting::namesakes(a, b);
-    let is_host = |target: &Target| ["cpu:", "ggml:CPU", "ggml:BLAS"].iter().any(|name| target.name.starts_with(name));
     let lone = [a, b].map(|report| {
         let unpaired = report.targets.iter().filter(|target| pairs.iter().all(|pair| pair.0.name != target.name));
-        unpaired.filter(|target| report.targets.len() == 1 || !is_host(target)).collect::<Vec<_>>()
+        unpaired.filter(|target| report.targets.len() == 1 || !is_host(&target.name)).collect::<Vec<_>>()
     });
     if let ([one], [other]) = (&lone[0][..], &lone[1][..]) {
         pairs.push((one, other));
@@ -160,10 +179,27 @@ fn pairs<'a>(a: &'a Report, b: &'a Report) -> Vec<(&'a Target, &'a Target)> {
     pairs
 }
 
+/// Which turns count.
+#[derive(Clone, Copy)]
+struct Rules {
+    strictness: Strictness,
+    /// Whether a case may break in a way that llama.cpp is known for.
+    allows_known: bool,
+}
+
 impl Diff {
     /// Compares `b` with `a`. `named` sets targets against each other by name; if it is empty, they are paired unaided.
     /// The error names a target that is not there.
     pub fn new(a: &Report, b: &Report, named: &[(String, String)], strictness: Strictness) -> Result<Diff, String> {
+        Diff::under(Rules { strictness, allows_known: false }, a, b, named)
+    }
+
+    /// The same with [`Strictness::Hazard`], where what llama.cpp is known to get wrong is no regression.
+    pub fn allowing_known(a: &Report, b: &Report, named: &[(String, String)]) -> Result<Diff, String> {
+        Diff::under(Rules { strictness: Strictness::Hazard, allows_known: true }, a, b, named)
+    }
+
+    fn under(rules: Rules, a: &Report, b: &Report, named: &[(String, String)]) -> Result<Diff, String> {
         let find = |report: &'_ Report, name: &str| {
             let found = report.targets.iter().position(|target| target.name.eq_ignore_ascii_case(name));
             found.ok_or_else(|| {
@@ -173,12 +209,11 @@ impl Diff {
         let chosen = named.iter().map(|(one, other)| Ok((&a.targets[find(a, one)?], &b.targets[find(b, other)?])));
         let pairs = if named.is_empty() { pairs(a, b) } else { chosen.collect::<Result<_, String>>()? };
         let plans = a.plan.as_ref().zip(b.plan.as_ref());
-        let is_same_plan = plans.is_some_and(|(a, b)| (&a.digest, a.shard) == (&b.digest, b.shard));
 
         let differences = setting::between(a, b, &pairs);
         let mut diff = Diff { format: crate::FORMAT, compared: 0, untested: None, shifts: Vec::new(), differences };
         for (one, other) in &pairs {
-            diff.compare([Side::new(a, one, is_same_plan), Side::new(b, other, is_same_plan)], strictness);
+            diff.compare([Side::new(a, one, b), Side::new(b, other, a)], rules);
         }
         diff.shifts.sort_by_key(|shift| (!shift.regression, shift.turn));
 
@@ -196,7 +231,7 @@ impl Diff {
         Ok(diff)
     }
 
-    fn compare(&mut self, [a, b]: [Side; 2], strictness: Strictness) {
+    fn compare(&mut self, [a, b]: [Side; 2], Rules { strictness, allows_known }: Rules) {
         let own = |side: &'_ Side, result: &CaseResult| result.target == side.target.name && !result.is_pending();
         let mut seen = HashSet::new();
         let in_b = b.report.results.iter().filter(|result| own(&b, result));
@@ -207,7 +242,14 @@ impl Diff {
             self.compared +=
                 usize::from(before.as_ref().is_some_and(|one| one.verdict.is_tested() || after.verdict.is_tested()));
             let Some(turn) = turn(before.as_ref(), &after) else { continue };
+            let is_corrected = |before: &CaseResult| {
+                a.report.revision() < b.report.revision()
+                    && before.verdict.is_finding()
+                    && revision::may_correct(before.verdict, before.cause.as_deref(), &after)
+            };
             let is_regression = match turn {
+                Turn::NoLongerTested if before.as_ref().is_some_and(is_corrected) => false,
+                Turn::Broke if allows_known && after.is_known_upstream(b.target) => false,
                 Turn::Broke => after.verdict != Verdict::Hazard || strictness >= Strictness::Hazard,
                 Turn::LostPrecision => strictness >= Strictness::Precision,
                 turn => turn == Turn::NoLongerTested,

@@ -43,6 +43,7 @@ impl Facts {
         facts.add("seed", Some(report.seed), true);
         facts.add("required class", report.require.as_ref(), true);
         facts.add("suite", report.suite.as_ref(), true);
+        facts.add("revision", Some(report.revision()), true);
         if let Some(plan) = &report.plan {
             facts.add("cases", Some(format!("{} (checksum {})", plan.total, plan.digest)), true);
             facts.add("repeats", Some(plan.repeat), false);

@@ -80,6 +80,9 @@ pub struct Finding {
     /// What is known of it, if llama.cpp has been seen to do the same elsewhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upstream: Option<String>,
+    /// If llama.cpp is known to get only some of its cases wrong in this way: the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_cases: Vec<String>,
     /// Present if the baseline expects all its cases: the line and the note of the entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<String>,
@@ -103,6 +106,7 @@ impl Finding {
             workarounds: Vec::new(),
             map: None,
             upstream: None,
+            new_cases: Vec::new(),
             baseline: None,
             reproduce,
         }
@@ -151,7 +155,7 @@ pub struct Deviation {
     pub op: String,
     /// What happened and what was expected, with the line of the baseline.
     pub text: String,
-    /// Whether `--fail-on fail` or `--allow-fixed` lets it pass.
+    /// Whether it passes: by `--fail-on` or `--allow-fixed`, or since the baseline is of an earlier revision.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allowed: bool,
     /// The ids of the cases.

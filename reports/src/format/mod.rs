@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 pub use finding::{Boundary, Change, Control, Deviation, ErrorMap, Finding};
 pub use result::{CaseResult, Element, Measurement, Pattern, Verdict};
 use serde::{Deserialize, Serialize};
+pub(crate) use setting::is_host;
 pub use setting::{Library, Machine, Plan, Shard, Target};
 pub use trace::{Node, Trace, Unjudged};
 
@@ -29,12 +30,15 @@ pub struct Report {
     pub date: Option<String>,
     /// The suite that ran, if the cases were not only named one by one.
     pub suite: Option<String>,
+    /// The revision of the suites and of the rules that judged them; 1 if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
     /// With a case's id, this gives its inputs.
     pub seed: u64,
     /// The loosest precision class that was allowed to pass, if the run asked for more than the contract.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub require: Option<String>,
-    /// `fail` if hazards were allowed.
+    /// `fail` if hazards were allowed, and `new` if what llama.cpp is known to get wrong was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fail_on: Option<String>,
     /// False if the run was interrupted or killed, or is still going.
@@ -42,6 +46,9 @@ pub struct Report {
     /// Why the run cannot be called clean even without findings, if so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub untested: Option<String>,
+    /// What was asked for and not tested, and no baseline accepts. `untested` repeats it, if it has no other reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// What a user might expect to have been tested and was not, with the reason.
     pub warnings: Vec<String>,
     /// What `run` was asked to do.
@@ -60,6 +67,9 @@ pub struct Report {
     /// Present if the results were held against a baseline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deviations: Option<Vec<Deviation>>,
+    /// How many results are of cases that the suite gained after the baseline's revision, if any are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub later_results: Option<usize>,
     /// Only from `conform trace`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
@@ -76,6 +86,16 @@ pub struct Report {
     pub omitted: Vec<Omitted>,
     /// One for each target and planned case.
     pub results: Vec<CaseResult>,
+}
+
+impl Report {
+    pub(crate) fn revision(&self) -> u32 {
+        self.revision.unwrap_or(1)
+    }
+
+    pub(crate) fn target(&self, name: &str) -> Option<&Target> {
+        self.targets.iter().find(|target| target.name == name)
+    }
 }
 
 /// The precision classes that some types have on one target, by token count.

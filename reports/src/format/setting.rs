@@ -34,6 +34,12 @@ pub struct Target {
     pub build_features: BTreeMap<String, String>,
 }
 
+/// Whether a target of this name is the processor itself.
+pub(crate) fn is_host(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["cpu:", "ggml:cpu", "ggml:blas", "ggml:amx"].iter().any(|start| name.starts_with(start))
+}
+
 /// The computer, without anything that names it or its user.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -107,6 +113,9 @@ pub struct Plan {
     /// `--shard`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
+    /// What was asked for and has no case, such as a failing line of an imported log.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmet: Vec<String>,
     /// The number of cases in this run.
     pub cases: usize,
     /// The number of cases in all shards.

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use super::{LEGEND, cell, data, definitions, document, map, tone};
 use crate::{
     Finding, Outcome, Report, Target,
+    causes::Cause,
     census::Census,
     facts::{self, Lines},
     text::{count, escaped, to_text},
@@ -28,12 +29,11 @@ const SCRIPTED: &str = r#"<section id="plots" hidden><h2>Error against size</h2>
 <th class="number">Error / limit</th><th class="number">NMSE</th><th>Detail</th></tr></thead><tbody></tbody></table></div>
 <button id="more" type="button">Show more</button></section>"#;
 
-fn finding(out: &mut String, index: usize, finding: &Finding, census: &Census) -> fmt::Result {
+fn finding(out: &mut String, index: usize, finding: &Finding, is_open: bool, census: &Census) -> fmt::Result {
     let result = &finding.smallest;
     let label = facts::familiarity(finding);
     let (target, op, verdict) = (escaped(&result.target), escaped(&result.op), result.verdict);
-    // A page of a hundred open findings is no easier to read than none.
-    let open = if index == 0 || (label.is_none() && index < 10) { " open" } else { "" };
+    let open = if is_open { " open" } else { "" };
     writeln!(
         out,
         "<details class=\"finding\" data-index=\"{index}\" data-target=\"{target}\" data-op=\"{op}\" data-verdict=\"{verdict}\"{open}>\
@@ -48,6 +48,21 @@ fn finding(out: &mut String, index: usize, finding: &Finding, census: &Census) -
     writeln!(out, "<div class=\"figures\">")?;
     finding.map.iter().try_for_each(|one| map::write(out, one))?;
     writeln!(out, "</div></details>")
+}
+
+/// The findings of one cause, under one heading if there are several. Each keeps its own plots and filters.
+fn cause(out: &mut String, place: usize, cause: &Cause, report: &Report, census: &Census) -> fmt::Result {
+    // A page of a hundred open findings is no easier to read than none.
+    let is_open = place == 0 || (facts::familiarity(cause.first()).is_none() && place < 10);
+    let is_shared = cause.0.len() > 1;
+    if is_shared {
+        writeln!(out, "<div class=\"cause\"><h3>{}</h3>", escaped(&cause.title()))?;
+    }
+    for (rank, one) in cause.0.iter().enumerate() {
+        let index = report.findings.iter().position(|other| std::ptr::eq(*one, other)).expect("it is the report's");
+        finding(out, index, one, is_open && rank == 0, census)?;
+    }
+    if is_shared { writeln!(out, "</div>") } else { Ok(()) }
 }
 
 fn target(out: &mut String, target: &Target, report: &Report, census: &Census) -> fmt::Result {
@@ -111,7 +126,8 @@ pub fn report(report: &Report) -> String {
         writeln!(out, "<h1><span class=\"{tone}\">{head}</span>{rest}</h1>")?;
         report
             .gap()
-            .iter()
+            .into_iter()
+            .flat_map(str::lines)
             .try_for_each(|gap| writeln!(out, "<p class=\"notice\">Not a clean run: {}</p>", escaped(gap)))?;
         writeln!(out, "</header>\n{FILTERS}")?;
         Some(facts::conclusion(report))
@@ -133,7 +149,10 @@ pub fn report(report: &Report) -> String {
         }
         if !report.findings.is_empty() {
             writeln!(out, "<section id=\"findings\"><h2>Findings</h2><p id=\"unmatched\" class=\"quiet\"></p>")?;
-            report.findings.iter().enumerate().try_for_each(|(index, one)| finding(out, index, one, &census))?;
+            Cause::all(report)
+                .iter()
+                .enumerate()
+                .try_for_each(|(place, one)| cause(out, place, one, report, &census))?;
             writeln!(out, "</section>")?;
         }
         writeln!(out, "<section id=\"targets\"><h2>Targets</h2>{LEGEND}")?;

@@ -2,16 +2,18 @@
 //!
 //! The text holds ANSI styles. Print it through a stream that strips them where they are not wanted.
 
+mod brief;
 mod diff;
 mod summary;
 
 use std::fmt::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+pub use brief::brief;
 pub use diff::diff;
 
 pub use crate::text::{count, plain};
-use crate::{Deviation, Finding, Outcome, Report, Target, Verdict, census::Census, facts, text::to_text};
+use crate::{Deviation, Outcome, Report, Target, Verdict, causes::Cause, census::Census, facts, text::to_text};
 
 const BOLD: Style = Style::new().bold();
 
@@ -32,14 +34,13 @@ fn outcome_style(outcome: Outcome) -> Style {
     }
 }
 
-fn finding(out: &mut String, finding: &Finding, census: &Census) -> fmt::Result {
-    let (result, title) = (&finding.smallest, plain(&facts::title(finding)));
-    let (colour, verdict) = (style(result.verdict), result.verdict.to_string().to_uppercase());
-    let tested = count(census.tested(&result.target, &result.op), if result.node.is_some() { "node" } else { "case" });
-    writeln!(out, "{colour}{verdict}{colour:#} {BOLD}{title}{BOLD:#} ({} of {tested})", finding.cases.len())?;
+fn cause(out: &mut String, cause: &Cause, census: &Census) -> fmt::Result {
+    let (finding, title) = (cause.first(), plain(&cause.title()));
+    let (colour, verdict) = (style(finding.smallest.verdict), finding.smallest.verdict.to_string().to_uppercase());
+    writeln!(out, "{colour}{verdict}{colour:#} {BOLD}{title}{BOLD:#} ({})", cause.share(census))?;
     // What the baseline expects needs no second reading.
     let is_shown = |label: &str| finding.baseline.is_none() || matches!(label, "baseline" | "reproduce");
-    for (label, text) in facts::finding(finding).0.iter().filter(|(label, _)| is_shown(label)) {
+    for (label, text) in cause.lines().0.iter().filter(|(label, _)| is_shown(label)) {
         writeln!(out, "  {label:<10} {}", plain(text))?;
     }
     writeln!(out)
@@ -66,11 +67,29 @@ fn boundaries(out: &mut String, target: &Target, report: &Report) -> fmt::Result
     writeln!(out, "  {} tried", count(runs.len(), "value"))
 }
 
+/// What a report comes to, and what a trace or a triage concludes.
+fn ending(out: &mut String, report: &Report) -> fmt::Result {
+    let (colour, (head, rest)) = (outcome_style(report.outcome()), report.headline());
+    if report.trace.is_some() {
+        writeln!(out)?;
+        facts::conclusion(report)
+            .0
+            .iter()
+            .try_for_each(|(label, text)| writeln!(out, "{label:<12} {}", plain(text)))?;
+    }
+    writeln!(out, "\n{colour}{head}{colour:#}{rest}")?;
+    if !report.diagnosis.is_empty() {
+        let lines: Vec<String> = report.diagnosis.iter().map(|line| plain(line).replace("```", "'''")).collect();
+        writeln!(out, "\n{BOLD}To paste into the issue:{BOLD:#}\n```text\n{}\n```", lines.join("\n"))?;
+    }
+    Ok(())
+}
+
 /// The findings, what each target did, how that differs from the baseline, and what it all comes to.
 pub fn report(report: &Report) -> String {
     let census = Census::of(report);
     to_text(|out| {
-        report.findings.iter().try_for_each(|one| finding(out, one, &census))?;
+        Cause::all(report).iter().try_for_each(|one| cause(out, one, &census))?;
         for target in &report.targets {
             match report.boundaries {
                 Some(_) => boundaries(out, target, report)?,
@@ -81,20 +100,7 @@ pub fn report(report: &Report) -> String {
             writeln!(out, "\n{BOLD}Against the baseline{BOLD:#}")?;
             deviations.iter().try_for_each(|one| deviation(out, one))?;
         }
-        let (colour, (head, rest)) = (outcome_style(report.outcome()), report.headline());
-        if report.trace.is_some() {
-            writeln!(out)?;
-            facts::conclusion(report)
-                .0
-                .iter()
-                .try_for_each(|(label, text)| writeln!(out, "{label:<12} {}", plain(text)))?;
-        }
-        writeln!(out, "\n{colour}{head}{colour:#}{rest}")?;
-        if !report.diagnosis.is_empty() {
-            let lines: Vec<String> = report.diagnosis.iter().map(|line| plain(line).replace("```", "'''")).collect();
-            writeln!(out, "\n{BOLD}To paste into the issue:{BOLD:#}\n```text\n{}\n```", lines.join("\n"))?;
-        }
-        Ok(())
+        ending(out, report)
     })
 }
 
