@@ -172,6 +172,20 @@ impl Target {
         format!("{}:{}", self.family(), self.device)
     }
 
+    /// The devices of one of ggml's RPC servers, as `HOST:PORT`, reached through the build in `lib`. This waits for as
+    /// long as the server has another client, and ggml aborts if there is no server.
+    pub fn behind_server(lib: &Path, server: &str) -> Result<Vec<Target>, String> {
+        ggml::discover_remote(lib, server)
+    }
+
+    /// The RPC server that the device is behind, if any.
+    pub fn server(&self) -> Option<&str> {
+        match &self.address {
+            Address::Ggml(address) => address.server.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Loads the target's library, and no device, for its own types. Our kernels have none.
     pub fn codec(&self) -> Result<Codec, String> {
         match &self.address {

@@ -13,6 +13,8 @@ pub(crate) struct Plan {
     pub total: usize,
     /// A checksum of their ids.
     pub digest: u64,
+    /// A line for each `--op` and `--type` that no case of any shard answers.
+    pub idle_filters: Vec<String>,
 }
 
 /// A word on the command line that names no case or type.
@@ -48,7 +50,8 @@ pub(crate) fn dtype(name: &str, flag: &str, foreign: &[DType]) -> Result<DType, 
 }
 
 impl Plan {
-    /// The named cases and those of the suite, less what the filters leave out. `foreign` has a library's own types.
+    /// The named cases, as often as they are named, and then the others of the suite; less what the filters leave out.
+    /// `foreign` has a library's own types.
     pub fn new(ids: &[String], bundles: &[Bundle], filters: &Filters, foreign: &[DType]) -> Result<Plan, Mistake> {
         let recorded = |word: &String| {
             bundles.iter().find(|bundle| bundle.name == *word).map(|bundle| bundle.problem.case.clone())
@@ -58,17 +61,25 @@ impl Plan {
         let types = filters.types.iter().map(|name| dtype(name, "--type", foreign)).collect::<Result<Vec<_>, _>>()?;
 
         let suite = filters.suite.or(named.is_empty().then_some(Suite::Standard));
-        let ops = Op::all().filter(|op| filters.ops.is_empty() || filters.ops.contains(op));
-        let listed = ops.flat_map(|op| suite.map(|suite| suite.cases_with(op, foreign)).unwrap_or_default());
-        let mut seen = HashSet::new();
+        let ops: Vec<Op> = Op::all().filter(|op| filters.ops.is_empty() || filters.ops.contains(op)).collect();
+        // A later revision's cases come last, so what runs before a baseline's case stays as it was.
+        let revisions = suite.into_iter().flat_map(|suite| (1..=Suite::REVISION).map(move |number| (suite, number)));
+        let listed =
+            revisions.flat_map(|(suite, number)| ops.iter().flat_map(move |op| suite.cases_at(number, *op, foreign)));
+        let mut seen: HashSet<Case> = named.iter().cloned().collect();
+        let listed = listed.filter(|case| seen.insert(case.clone()));
         let wanted = |case: &Case| {
             (filters.ops.is_empty() || filters.ops.contains(&case.op()))
                 && (types.is_empty() || case.types().iter().any(|dtype| types.contains(dtype)))
-                && seen.insert(case.clone())
         };
         let mut cases: Vec<Case> = named.into_iter().chain(listed).filter(wanted).collect();
+
+        let idle_ops = filters.ops.iter().filter(|op| cases.iter().all(|case| case.op() != **op));
+        let idle_types = types.iter().filter(|dtype| cases.iter().all(|case| !case.types().contains(dtype)));
+        let idle = idle_ops.map(|op| format!("--op {op}")).chain(idle_types.map(|dtype| format!("--type {dtype}")));
+        let idle_filters = idle.map(|filter| format!("nothing was tested of {filter}: no case matches")).collect();
         let (total, digest) = (cases.len(), cases.iter().map(Case::stable_hash).fold(0, u64::wrapping_add));
         cases.retain(|case| filters.shard.is_none_or(|shard| case.shard(shard.count) == shard.index));
-        Ok(Plan { suite, cases, total, digest })
+        Ok(Plan { suite, cases, total, digest, idle_filters })
     }
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_bytes::ByteBuf;
 
 use crate::{
+    cli::FailOn,
     run::{Prepared, Preparer, Runner, Settings},
     system,
 };
@@ -64,8 +65,18 @@ fn smallest_error(problem: &Problem, prepared: &Prepared, right: &Answer, wrong:
         .map(|share| f64::from(share) * error)
 }
 
+/// Whether a wrong result would turn a run red.
+fn counts(result: &CaseResult, fail_on: FailOn) -> bool {
+    let target = conform_reports::Target { name: result.target.clone(), ..Default::default() };
+    match fail_on {
+        FailOn::Hazard => true,
+        FailOn::Fail => result.verdict != Verdict::Hazard,
+        FailOn::New => !result.is_known_upstream(&target),
+    }
+}
+
 /// Runs an op's suite on each change to that op, until the change has given a wrong result.
-fn try_op(op: Op, sound: &Target, planted: &[Planted], settings: &Settings) -> Vec<Trial> {
+fn try_op(op: Op, sound: &Target, planted: &[Planted], settings: &Settings, fail_on: FailOn) -> Vec<Trial> {
     let trial = |planted: &Planted| Trial {
         op: op.name(),
         name: planted.name,
@@ -96,7 +107,7 @@ fn try_op(op: Op, sound: &Target, planted: &[Planted], settings: &Settings) -> V
                 Err(result) => CaseResult::clone(result),
             };
             trial.cases += usize::from(result.verdict.is_tested());
-            if !result.verdict.is_finding() {
+            if !result.verdict.is_finding() || (planted.kind.is_some() && !counts(&result, fail_on)) {
                 continue;
             }
             // A case that is wrong without the fault has detected nothing.
@@ -117,7 +128,7 @@ fn try_op(op: Op, sound: &Target, planted: &[Planted], settings: &Settings) -> V
 }
 
 /// The trials of these ops, in the order of [`Planted::all`]. `done` hears of each op.
-pub(crate) fn run(ops: &[Op], settings: &Settings, done: impl Fn(Op, &[Trial]) + Sync) -> Vec<Trial> {
+pub(crate) fn run(ops: &[Op], settings: &Settings, fail_on: FailOn, done: impl Fn(Op, &[Trial]) + Sync) -> Vec<Trial> {
     let (sound, planted) = Planted::all();
     let (queue, trials) = (Mutex::new(ops.iter()), Mutex::new(Vec::new()));
     let next = || queue.lock().expect("no holder panics").next();
@@ -125,7 +136,7 @@ pub(crate) fn run(ops: &[Op], settings: &Settings, done: impl Fn(Op, &[Trial]) +
         for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(4) {
             scope.spawn(|| {
                 while let Some(&op) = next() {
-                    let own = try_op(op, &sound, &planted, settings);
+                    let own = try_op(op, &sound, &planted, settings, fail_on);
                     done(op, &own);
                     trials.lock().expect("no holder panics").extend(own);
                 }

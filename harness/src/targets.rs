@@ -1,11 +1,14 @@
 //! Which targets to run on.
 
-use std::{fmt, path::Path, str::FromStr};
+use std::{fmt, path::Path, str::FromStr, time::Duration};
 
 use conform_backends::{Discovery, Family, Library, Target};
 use conform_ops::{DType, UnknownName};
 
-use crate::{counterpart::Counterparts, exit::Error, worker};
+use crate::{cli::Build, counterpart::Counterparts, exit::Error, privacy::Scrubber, worker};
+
+/// What the name of a device behind an RPC server starts with.
+const REMOTE: &str = "RPC";
 
 /// What `--backend` names: a family, or one of its devices.
 #[derive(Debug, Clone)]
@@ -38,6 +41,10 @@ impl Selector {
             && (self.device.as_deref().is_none_or(|name| Some(name) == varied) || self.names(target))
     }
 
+    fn names_remote(&self) -> bool {
+        self.family == Family::Ggml && self.device.as_ref().is_some_and(|name| name.to_uppercase().starts_with(REMOTE))
+    }
+
     fn names(&self, target: &Target) -> bool {
         target.family() == self.family
             && self.device.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&target.device))
@@ -60,17 +67,33 @@ pub(crate) struct Selection {
 
 impl Selection {
     /// The targets that the selectors name, or with no selector every one that is found. Variants are left out
-    /// unless they are named or all are wanted.
-    pub fn find(selectors: &[Selector], lib: Option<&Path>, all_variants: bool) -> Result<Selection, Error> {
+    /// unless they are named or all are wanted. `timeout` is for RPC servers.
+    pub fn find(
+        selectors: &[Selector],
+        build: &Build,
+        all_variants: bool,
+        timeout: Option<Duration>,
+    ) -> Result<Selection, Error> {
+        let lib = build.lib.as_deref();
         let mut selection = Selection { required: selectors.to_vec(), ..Selection::default() };
         let wants_ggml = selectors.iter().any(|selector| selector.family == Family::Ggml);
         match lib {
             None if wants_ggml => {
                 return Err(Error::Usage("--backend ggml needs --lib with the folder of a llama.cpp build".to_owned()));
             }
+            None if !build.servers.is_empty() => {
+                return Err(Error::Usage(
+                    "--rpc needs --lib with a llama.cpp build that has the RPC backend".to_owned(),
+                ));
+            }
             Some(_) if selectors.is_empty() => selection.required.push(Selector { family: Family::Ggml, device: None }),
             Some(_) if !wants_ggml => selection.warnings.push("--lib is not used: no --backend is ggml".to_owned()),
             _ => {}
+        }
+        let may_be_remote = |one: &Selector| one.names_remote() || (one.family == Family::Ggml && one.device.is_none());
+        let servers = if selection.required.iter().any(may_be_remote) { &build.servers[..] } else { &[] };
+        if servers.len() < build.servers.len() {
+            selection.warnings.push("--rpc is not used: no --backend is ggml or one of its RPC devices".to_owned());
         }
         for &family in Family::ALL {
             let required: Vec<&Selector> = selection.required.iter().filter(|wanted| wanted.family == family).collect();
@@ -78,7 +101,10 @@ impl Selection {
                 continue;
             }
             match worker::discover(family, lib) {
-                Ok(found) => {
+                Ok(mut found) => {
+                    if let (Family::Ggml, Some(lib)) = (family, lib) {
+                        found.targets.extend(remote_targets(lib, servers, timeout)?);
+                    }
                     required.iter().try_for_each(|selector| check_present(selector, &found))?;
                     let wanted = |target: &Target| match target.is_variant && !all_variants {
                         true => required.iter().any(|one| one.names(target)),
@@ -106,12 +132,25 @@ impl Selection {
     }
 }
 
+/// The devices of some servers, numbered through as llama.cpp numbers them.
+fn remote_targets(lib: &Path, servers: &[String], timeout: Option<Duration>) -> Result<Vec<Target>, Error> {
+    let mut targets = Vec::new();
+    for (index, server) in servers.iter().enumerate() {
+        if !servers[..index].contains(server) {
+            targets.extend(worker::discover_remote(lib, server, timeout).map_err(Error::CannotTest)?);
+        }
+    }
+    targets.iter_mut().enumerate().for_each(|(number, target)| target.device = format!("{REMOTE}{number}"));
+    Ok(targets)
+}
+
 fn check_present(selector: &Selector, found: &Discovery) -> Result<(), Error> {
     if found.targets.iter().any(|target| selector.matches(target)) {
         return Ok(());
     }
     let names: Vec<String> = found.targets.iter().map(Target::name).collect();
     let mut lines = vec![format!("looked for the device {selector} and found only {}", names.join(", "))];
+    lines.extend(selector.names_remote().then(|| "--rpc HOST:PORT names the servers of RPC devices".to_owned()));
     lines.extend(found.warnings.iter().cloned());
     Err(Error::CannotTest(lines.join("\n")))
 }
@@ -151,7 +190,7 @@ pub(crate) fn expect_devices(patterns: &[String], targets: &[Target]) -> Result<
 }
 
 /// A target as reports describe it.
-pub(crate) fn record(target: &Target, counterparts: &mut Counterparts) -> conform_reports::Target {
+pub(crate) fn record(target: &Target, counterparts: &mut Counterparts, scrubber: &Scrubber) -> conform_reports::Target {
     // ggml does not tell which driver it runs on.
     let own = if target.device.starts_with("CPU") { None } else { counterparts.of(target) };
     let own = own.filter(|own| own.family() != Family::Cpu);
@@ -160,7 +199,8 @@ pub(crate) fn record(target: &Target, counterparts: &mut Counterparts) -> confor
     });
     conform_reports::Target {
         name: target.name(),
-        description: target.description.clone(),
+        // That of a remote device is its server's address.
+        description: target.server().map_or_else(|| target.description.clone(), |server| scrubber.text(server)),
         driver: target.driver.clone(),
         system_driver: own.map(|own| own.driver.clone()),
         software: target.hardware.is_software || own.is_some_and(|own| own.hardware.is_software),

@@ -47,6 +47,10 @@ unsafe extern "C" {
     fn dladdr(address: Handle, info: *mut [*const c_char; 4]) -> c_int;
 }
 
+/// ggml's libraries, by the names that its major versions give them.
+const LIBRARIES: [&CStr; 6] =
+    [c"libggml.so.1", c"libggml.so.0", c"libggml.so", c"libggml-base.so.1", c"libggml-base.so.0", c"libggml-base.so"];
+
 /// The definition that the program would have used without us.
 pub fn symbol(name: &CStr) -> Handle {
     const NEXT: Handle = usize::MAX as Handle;
@@ -54,7 +58,7 @@ pub fn symbol(name: &CStr) -> Handle {
     // SAFETY: the names are C strings, and no library is newly loaded.
     unsafe {
         // Bindings such as Python's load ggml out of the global scope.
-        let private = [c"libggml.so.0", c"libggml.so", c"libggml-base.so.0", c"libggml-base.so"].into_iter();
+        let private = LIBRARIES.into_iter();
         let libraries =
             [NEXT].into_iter().chain(private.map(|name| dlopen(name.as_ptr(), IF_LOADED)).filter(|one| !one.is_null()));
         libraries.map(|library| dlsym(library, name.as_ptr())).find(|found| !found.is_null()).unwrap_or(null_mut())

@@ -36,6 +36,8 @@ fn libraries(folder: &Path) -> Vec<(String, PathBuf)> {
         let is_version = |text: &str| text.chars().all(|c| c == '.' || c.is_ascii_digit());
         // macOS puts the version before the suffix.
         let name = if cfg!(target_os = "macos") { name.split('.').next()? } else { name };
+        // node-llama-cpp has it there too, after a `v`.
+        let name = name.split_once(".v").filter(|(_, version)| is_version(version)).map_or(name, |(name, _)| name);
         is_version(version).then(|| (name.to_owned(), path.clone()))
     });
     let mut named: Vec<_> = named.collect();
@@ -114,6 +116,21 @@ mod tests {
             assert_eq!(files.base, Some(root.path().join("lib/libggml-base.so.0")));
             assert_eq!(files.backends.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["cpu-sse42"]);
         }
+    }
+
+    #[test]
+    fn any_major_version_is_found() {
+        let root = build(&["libggml.so.1", "libggml.so.1.1.0", "libggml-base.so.1", "libggml-cuda.so.1"]);
+        let files = Files::find(root.path()).unwrap();
+        assert_eq!(files.registry, root.path().join("libggml.so.1"));
+        assert_eq!(files.base, Some(root.path().join("libggml-base.so.1")));
+        assert_eq!(files.backends, [("cuda".to_owned(), root.path().join("libggml-cuda.so.1"))]);
+    }
+
+    #[test]
+    fn a_version_before_the_suffix_is_found() {
+        let root = build(&["libggml.v0.9.0.so", "libggml-base.so"]);
+        assert_eq!(Files::find(root.path()).unwrap().registry, root.path().join("libggml.v0.9.0.so"));
     }
 
     #[test]

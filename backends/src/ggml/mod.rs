@@ -11,6 +11,7 @@ mod library;
 mod locate;
 mod memory;
 mod op;
+mod remote;
 mod resident;
 
 use std::{
@@ -26,6 +27,7 @@ use device::Device;
 use library::Build;
 use locate::Files;
 use memory::{Memory, Placement};
+pub(crate) use remote::discover_remote;
 use resident::{Identity, Resident};
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +38,9 @@ pub(crate) struct Address {
     files: Files,
     /// A CPU variant to load in place of the usual plug-ins.
     variant: Option<PathBuf>,
-    /// The device's place among those loaded. Names need not be unique.
+    /// The RPC server that has the device.
+    pub server: Option<String>,
+    /// The device's place among those loaded, or among its server's. Names need not be unique.
     device: usize,
     /// The name of an extra buffer type for the weights.
     weight_layout: Option<String>,
@@ -71,6 +75,7 @@ pub(crate) fn discover(lib: &Path) -> Result<Discovery, String> {
                     address: target::Address::Ggml(Address {
                         files: files.clone(),
                         variant,
+                        server: None,
                         device: index,
                         weight_layout,
                     }),
@@ -98,6 +103,8 @@ pub(crate) struct Ggml {
     backend: Handle,
     /// The buffer type of the weights, if it is not the device's own.
     weight_layout: Option<Handle>,
+    /// The devices of the RPC server that this one is behind. As peers they follow the build's own.
+    remote: Vec<Handle>,
     /// The backends that have been started on other devices, by device.
     others: RefCell<HashMap<Handle, Handle>>,
     /// The weights of the last problem.
@@ -115,14 +122,19 @@ impl Ggml {
                 build.devices()
             }
         };
-        let device = Device { build, handle: *handles.get(address.device).ok_or("the device is gone")? };
+        let remote = address.server.as_ref().map(|server| remote::devices(build, server)).transpose()?;
+        let device = Device {
+            build,
+            handle: *remote.as_ref().unwrap_or(&handles).get(address.device).ok_or("the device is gone")?,
+        };
         let find = |wanted: &String| {
             let found = device.weight_layouts().into_iter().find(|(name, _)| name == wanted);
             found.map(|(_, buffer_type)| buffer_type).ok_or_else(|| format!("{wanted} is gone"))
         };
         let weight_layout = address.weight_layout.as_ref().map(find).transpose()?;
         let ((others, resident), witnesses) = (Default::default(), Memory::new(graph::Graph::empty(build)));
-        Ok(Ggml { device, backend: device.start()?, weight_layout, others, resident, witnesses })
+        let remote = remote.unwrap_or_default();
+        Ok(Ggml { device, backend: device.start()?, weight_layout, remote, others, resident, witnesses })
     }
 
     fn other(&self, handle: Handle) -> Result<(Device, Handle), Refusal> {
@@ -135,7 +147,7 @@ impl Ggml {
 
     /// The build's device with this number, and a backend on it.
     fn peer(&self, index: usize) -> Result<(Device, Handle), Refusal> {
-        let handle = self.device.build.devices().get(index).copied();
+        let handle = self.device.build.devices().iter().chain(&self.remote).nth(index).copied();
         self.other(
             handle.ok_or_else(|| Refusal::Unsupported("the build has no device with the peer's number".to_owned()))?,
         )

@@ -16,7 +16,7 @@ use conform_reports::Shard;
 pub(crate) use models::*;
 pub(crate) use reports::*;
 pub(crate) use values::from_home;
-use values::{Over, device_pattern, memory, positive_seconds, seconds, shard};
+use values::{Over, device_pattern, memory, positive_seconds, seconds, server, shard};
 
 use crate::targets::Selector;
 
@@ -41,7 +41,7 @@ pub(crate) struct Cli {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// List the targets that can be tested here
-    #[command(after_help = examples(&["devices", "devices --lib llama.cpp/build"]))]
+    #[command(after_help = examples(&["devices", "devices --lib llama.cpp/build", "devices --lib build --rpc 127.0.0.1:50052"]))]
     Devices(DevicesArguments),
     /// List the ids of a suite's cases, or the keys that ids can have
     #[command(after_help = examples(&["list --suite smoke --op gdn", "list --keys --op mul_mat"]))]
@@ -50,6 +50,7 @@ pub(crate) enum Command {
     #[command(after_help = examples(&[
         "run",
         "run --backend vulkan --op gdn",
+        "run --backend ggml --lib llama.cpp/build --fail-on new",
         "run --backend ggml --lib llama.cpp/build --json report.json --html report.html",
         "run mul_mat/type=q4_K,m=64,n=9,k=2048,data=outliers --backend ggml:CUDA0 --lib llama.cpp/build",
         "run --backend ggml:CUDA0 --lib llama.cpp/build --expect-device 'RTX 4090' --baseline known.toml",
@@ -116,12 +117,18 @@ pub(crate) struct Build {
     /// A llama.cpp build: its build folder, install prefix or library folder, or libggml itself
     #[arg(long, value_name = "DIR", value_parser = PathBufValueParser::new().map(from_home))]
     pub lib: Option<PathBuf>,
+    /// Also take the devices of these RPC servers of ggml's, as ggml:RPC0 and so on; may be repeated
+    #[arg(long = "rpc", value_name = "HOST:PORT", value_delimiter = ',', value_parser = server)]
+    pub servers: Vec<String>,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct DevicesArguments {
     #[command(flatten)]
     pub build: Build,
+    /// How long an RPC server may take to answer [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
+    pub timeout: Option<Duration>,
     /// Also write JSON to this file, or with - to standard output
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
@@ -188,6 +195,9 @@ pub(crate) struct Judging {
     /// The memory that cases may take, such as 2GiB or 500M; those that need more are skipped [default: what is free]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     pub memory: Option<u64>,
+    /// Print every finding in full and each op's results, even if that takes more than a screen
+    #[arg(long)]
+    pub details: bool,
     #[command(flatten)]
     pub renderings: Renderings,
 }
@@ -242,6 +252,9 @@ pub(crate) struct SelftestArguments {
     /// With a case's id, this fixes its inputs
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+    /// Which findings catch a fault [default: hazard]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub fail_on: Option<FailOn>,
     /// Also write JSON to this file, or with - to standard output
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,

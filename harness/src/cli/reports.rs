@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use conform_reports::Report;
 
 use super::values::pair;
 
@@ -29,6 +30,20 @@ pub(crate) enum FailOn {
     Hazard,
     /// Every finding but hazards
     Fail,
+    /// Every finding but those that llama.cpp is known to have
+    New,
+}
+
+impl FailOn {
+    /// As a report records it. The default is not recorded.
+    pub fn recorded(self) -> Option<String> {
+        let word = self.to_possible_value().filter(|_| self != FailOn::Hazard)?;
+        Some(word.get_name().to_owned())
+    }
+
+    pub fn of(report: &Report) -> Option<FailOn> {
+        FailOn::from_str(report.fail_on.as_deref()?, true).ok()
+    }
 }
 
 #[derive(Debug, Default, Args)]
@@ -83,6 +98,9 @@ pub(crate) struct BaselineArguments {
     /// Where to write it; an older file is kept beside it [default: standard output]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// Expect the cases that were skipped for want of memory or time to be skipped again
+    #[arg(long)]
+    pub accept_skips: bool,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -93,6 +111,8 @@ pub(crate) enum Regression {
     Hazard,
     /// The same, less new hazards
     Fail,
+    /// The same as hazard, less what llama.cpp is known to get wrong
+    New,
 }
 
 #[derive(Debug, Args)]

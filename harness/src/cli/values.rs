@@ -59,6 +59,15 @@ pub(super) fn device_pattern(text: &str) -> Result<String, &'static str> {
     if is_blank { Err("expected a part of the device's name, such as 'RTX 4090'") } else { Ok(text.to_owned()) }
 }
 
+/// ggml splits an address at its first colon, and aborts on what it cannot read.
+pub(super) fn server(text: &str) -> Result<String, &'static str> {
+    let is_host = |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    match text.trim().split_once(':').map(|(host, port)| (host, port.parse::<u16>())) {
+        Some((host, Ok(port @ 1..))) if is_host(host) => Ok(format!("{host}:{port}")),
+        _ => Err("expected HOST:PORT, such as 127.0.0.1:50052"),
+    }
+}
+
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     let names = text.split_once('=').map(|(a, b)| (a.trim().to_owned(), b.trim().to_owned()));
     names.ok_or("expected two targets, such as ggml:CUDA0=ggml:Vulkan0")

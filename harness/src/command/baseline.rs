@@ -2,27 +2,53 @@
 
 use std::path::{Path, PathBuf};
 
-use conform_reports::{Baseline, Report};
+use conform_reports::{Baseline, CaseResult, Report, Verdict, terminal::count};
 
 use super::outputs::File;
 use crate::{
     cli::BaselineArguments,
     exit::{Error, Exit},
     output,
+    run::UNKNOWN_ABI,
 };
+
+/// A skip that the build itself calls for comes again on every machine. Any other was for want of something.
+fn is_starved(result: &CaseResult) -> bool {
+    result.verdict == Verdict::Skipped && !result.detail.as_deref().is_some_and(|why| why.starts_with(UNKNOWN_ABI))
+}
+
+/// Opens a report, if a baseline can be made of it.
+fn open(path: &Path, out: &File, accepts_skips: bool) -> Result<Report, Error> {
+    let mut report = Report::open(path)?;
+    report.rank_findings();
+    let refusal = |reason: &str| format!("{} cannot be a baseline: {reason}", path.display());
+    // What was left out is for the baseline to accept or not.
+    let gap = report.gap().filter(|gap| *gap != report.left_out.join("\n"));
+    if let Some(reason) = report.lacks_results().or(gap).or(out.is(path).then_some("--out would replace it")) {
+        return Err(Error::Usage(refusal(reason)));
+    }
+    let starved: Vec<&CaseResult> = report.results.iter().filter(|result| is_starved(result)).collect();
+    match starved.first().filter(|_| !accepts_skips) {
+        None => Ok(report),
+        Some(CaseResult { case, target, detail, .. }) => Err(Error::CannotTest(refusal(&format!(
+            "it skipped {}, such as {case} on {target}: {}\n\
+             a gate would never ask for them; run them with `conform run --resume`, or give --accept-skips",
+            count(starved.len(), "case"),
+            detail.as_deref().unwrap_or_default(),
+        )))),
+    }
+}
 
 pub(crate) fn baseline(arguments: &BaselineArguments) -> Result<Exit, Error> {
     let out = arguments.out.as_deref().unwrap_or(Path::new("-"));
     let file = File::new(out)?;
-    let open = |path: &PathBuf| {
-        let mut report = Report::open(path)?;
-        report.rank_findings();
-        match report.lacks_results().or(report.gap()).or(file.is(path).then_some("--out would replace it")) {
-            Some(reason) => Err(Error::Usage(format!("{} cannot be a baseline: {reason}", path.display()))),
-            None => Ok(report),
-        }
-    };
-    let reports = arguments.reports.iter().map(open).collect::<Result<Vec<_>, Error>>()?;
+    let reports = arguments.reports.iter().map(|path| open(path, &file, arguments.accept_skips));
+    let reports = reports.collect::<Result<Vec<_>, Error>>()?;
+    if reports.iter().any(|report| report.revision != reports[0].revision) {
+        return Err(Error::Usage(
+            "the reports are of different revisions of the suites; run the older again".to_owned(),
+        ));
+    }
     if reports.iter().any(|report| report.seed != reports[0].seed) {
         return Err(Error::Usage("the reports have different seeds, and a baseline has one".to_owned()));
     }

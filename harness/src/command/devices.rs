@@ -16,9 +16,9 @@ use crate::{
 
 pub(crate) fn devices(arguments: &DevicesArguments) -> Result<Exit, Error> {
     let outputs = Outputs::json(arguments.json.as_deref())?;
-    let Selection { targets, absent, warnings, .. } = Selection::find(&[], arguments.build.lib.as_deref(), true)?;
+    let Selection { targets, absent, warnings, .. } = Selection::find(&[], &arguments.build, true, arguments.timeout)?;
     let (mut counterparts, scrubber) = (Counterparts::default(), Scrubber::new());
-    let targets: Vec<_> = targets.iter().map(|target| record(target, &mut counterparts)).collect();
+    let targets: Vec<_> = targets.iter().map(|target| record(target, &mut counterparts, &scrubber)).collect();
     outputs.print(&terminal::targets(&targets));
     for (family, reason) in &absent {
         outputs.print(&format!("no {family} target: {}\n", terminal::plain(reason)));

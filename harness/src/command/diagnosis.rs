@@ -143,7 +143,9 @@ fn not_ruled_out(report: &Report, plan: &Plan) -> Vec<String> {
     };
     let mut lines: Vec<String> =
         ["Not ruled out:".to_owned()].into_iter().chain(groups.into_iter().map(describe)).collect();
-    lines.extend(report.warnings.iter().chain(&report.untested).map(|warning| format!("  {warning}")));
+    // Skipped cases have been counted above.
+    let untested = report.untested.iter().filter(|reason| **reason != report.left_out.join("\n"));
+    lines.extend(report.warnings.iter().chain(untested).map(|warning| format!("  {warning}")));
     lines.push("  the model's real values, its file, and whatever is not a kernel; `conform trace -- COMMAND` judges the real run".to_owned());
     lines
 }

@@ -14,13 +14,15 @@ use crate::{
 
 pub(crate) fn diff(arguments: &DiffArguments) -> Result<Exit, Error> {
     let outputs = Outputs::json(arguments.json.as_deref())?;
-    let strictness = match arguments.fail_on {
-        Regression::Precision => Strictness::Precision,
-        Regression::Hazard => Strictness::Hazard,
-        Regression::Fail => Strictness::Fail,
-    };
     let (a, b) = (Report::open(&arguments.a)?, Report::open(&arguments.b)?);
-    let diff = Diff::new(&a, &b, &arguments.pairs, strictness).map_err(Error::Usage)?;
+    let under = |strictness| Diff::new(&a, &b, &arguments.pairs, strictness);
+    let diff = match arguments.fail_on {
+        Regression::Precision => under(Strictness::Precision),
+        Regression::Hazard => under(Strictness::Hazard),
+        Regression::Fail => under(Strictness::Fail),
+        Regression::New => Diff::allowing_known(&a, &b, &arguments.pairs),
+    };
+    let diff = diff.map_err(Error::Usage)?;
     outputs.print(&terminal::diff(&diff));
     outputs.save(&diff)?;
     Gatekeeper::exit(diff.outcome(), diff.untested.as_deref())

@@ -6,7 +6,7 @@ use conform_reports::{Baseline, Leniency, Outcome, Report, terminal};
 
 use super::{Outputs, site};
 use crate::{
-    cli::{FailOn, Gate, MergeArguments, ReportArguments, Retelling},
+    cli::{Gate, MergeArguments, ReportArguments, Retelling},
     exit::{Error, Exit},
     output,
 };
@@ -22,6 +22,7 @@ impl Gatekeeper {
 
     pub fn check(&self, report: &mut Report) {
         self.0.iter().for_each(|(baseline, leniency)| baseline.check(report, *leniency));
+        report.note_left_out();
         report.rank_findings();
     }
 
@@ -38,38 +39,40 @@ impl Gatekeeper {
     }
 }
 
-fn retell(mut report: Report, how: &Retelling, inputs: &[PathBuf]) -> Result<Exit, Error> {
+fn retell(report: &mut Report, how: &Retelling, inputs: &[PathBuf]) -> Result<Exit, Error> {
     let inputs: Vec<&Path> = inputs.iter().chain(&how.gate.baseline).map(PathBuf::as_path).collect();
     let (outputs, gatekeeper) = (Outputs::new(&how.renderings, &inputs)?, Gatekeeper::new(&how.gate)?);
     if how.gate.baseline.is_some() && !report.omitted.is_empty() {
         return Err(Error::Usage(format!("{} is compact, and a baseline needs every result", inputs[0].display())));
     }
     if let Some(fail_on) = how.fail_on {
-        report.fail_on = (fail_on == FailOn::Fail).then(|| "fail".to_owned());
+        report.fail_on = fail_on.recorded();
         report.drop_baseline();
     }
-    gatekeeper.check(&mut report);
-    outputs.print(&(terminal::setting(&report) + &terminal::report(&report)));
+    gatekeeper.check(report);
+    outputs.print(&(terminal::setting(report) + &terminal::report(report)));
     if how.compact {
         report.compact();
     }
-    outputs.publish(&report, None)?;
+    outputs.publish(report, None)?;
     let is_gate = how.fail_on.is_some() || how.gate.baseline.is_some();
     if is_gate { Gatekeeper::exit(report.outcome(), report.gap()) } else { Ok(Exit::Clean) }
 }
 
 pub(crate) fn report(arguments: &ReportArguments) -> Result<Exit, Error> {
     match &arguments.reports[..] {
-        [path] if !path.is_dir() => retell(Report::open(path)?, &arguments.retelling, &arguments.reports),
+        [path] if !path.is_dir() => retell(&mut Report::open(path)?, &arguments.retelling, &arguments.reports),
         paths => site::build(paths, &arguments.retelling),
     }
 }
 
 pub(crate) fn merge(arguments: &MergeArguments) -> Result<Exit, Error> {
     let shards = arguments.shards.iter().map(|path| Ok((path.display().to_string(), Report::open(path)?)));
-    let whole = conform_reports::merge(shards.collect::<Result<_, Error>>()?).map_err(Error::Usage)?;
-    let gap = whole.gap().map(str::to_owned).filter(|_| whole.outcome() == Outcome::Untested);
-    let exit = retell(whole, &arguments.retelling, &arguments.shards)?;
-    // A run that tested nothing never exits 0, however it was divided.
-    gap.map_or(Ok(exit), |gap| Err(Error::CannotTest(gap)))
+    let mut whole = conform_reports::merge(shards.collect::<Result<_, Error>>()?).map_err(Error::Usage)?;
+    let exit = retell(&mut whole, &arguments.retelling, &arguments.shards)?;
+    // A run that tested too little never exits 0, however it was divided.
+    match whole.gap().filter(|_| exit == Exit::Clean) {
+        Some(gap) => Err(Error::CannotTest(gap.to_owned())),
+        None => Ok(exit),
+    }
 }

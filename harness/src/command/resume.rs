@@ -1,13 +1,14 @@
 //! `--resume` and `--rerun`: a stored report fills in what the command line leaves out.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     fmt::Display,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
-use conform_reports::{Journal, Report, Verdict, diff::differences, terminal::count};
+use conform_ops::Case;
+use conform_reports::{CaseResult, Journal, Plan, Report, Verdict, diff::differences, terminal::count};
 
 use crate::{
     cli::{FailOn, Judging, RunArguments, from_home},
@@ -58,7 +59,10 @@ pub(super) fn choose_wrong_cases(arguments: &mut RunArguments) -> Result<(), Err
     }
     or_else(&mut judging.backends, parsed(path, targets)?);
     inherit(judging, path, &report)?;
-    arguments.cases = wrong().flat_map(|result| result.after.iter().chain([&result.case])).cloned().collect();
+    // Several targets may have got the same case wrong.
+    let mut seen = HashSet::new();
+    let distinct = wrong().filter(|result| seen.insert((&result.after, &result.case)));
+    arguments.cases = distinct.flat_map(|result| result.after.iter().chain([&result.case])).cloned().collect();
     arguments.repeat =
         arguments.repeat.or(wrong().any(|result| result.verdict == Verdict::Flaky).then_some(REPEATS_FOR_A_RACE));
     Ok(())
@@ -88,7 +92,7 @@ impl Earlier {
         inherit(judging, &path, &report)?;
         or_else(&mut judging.backends, parsed(&path, &plan.backends)?);
         judging.all_variants |= plan.all_variants;
-        judging.fail_on = judging.fail_on.or(report.fail_on.is_some().then_some(FailOn::Fail));
+        judging.fail_on = judging.fail_on.or(FailOn::of(&report));
         let is_this_machine = report.machine.as_ref().is_some_and(|theirs| {
             let ours = crate::machine::machine(&crate::privacy::Scrubber::new());
             (&theirs.cpu, &theirs.kernel, theirs.memory_bytes) == (&ours.cpu, &ours.kernel, ours.memory_bytes)
@@ -105,21 +109,56 @@ impl Earlier {
         Ok(Some(Earlier { path, report }))
     }
 
-    /// Gives a fresh report the earlier results, if both are of the same run. Skipped cases get another try. Returns
+    fn plan(&self) -> &Plan {
+        self.report.plan.as_ref().expect("one without is not adopted")
+    }
+
+    /// What the earlier run was asked for and had no case for. Its imported log is not read again.
+    pub fn unmet(&self) -> &[String] {
+        &self.plan().unmet
+    }
+
+    /// Whether a fresh run is asked for the same cases, in a suite that has grown since.
+    fn has_grown_into(&self, fresh: &Report) -> bool {
+        let wish = |plan: &Plan| (plan.named.clone(), plan.ops.clone(), plan.types.clone());
+        self.report.revision < fresh.revision && fresh.plan.as_ref().map(wish) == Some(wish(self.plan()))
+    }
+
+    /// How a fresh run differs from it, where that keeps their results apart.
+    fn conflicts(&self, fresh: &Report) -> Vec<String> {
+        let may_differ = |what: &str| self.has_grown_into(fresh) && matches!(what, "revision" | "cases");
+        let mut all = differences(&self.report, fresh);
+        all.retain(|one| (one.is_decisive || one.what == "shard") && !may_differ(&one.what));
+        all.iter().map(ToString::to_string).collect()
+    }
+
+    /// Gives a fresh report the earlier results that still answer what it asks, if both are of the same run. Returns
     /// the earlier file if it is partial, and so may be replaced.
-    pub fn carry_over(self, fresh: &mut Report) -> Result<Option<PathBuf>, Error> {
-        let decisive =
-            differences(&self.report, fresh).into_iter().filter(|one| one.is_decisive || one.what == "shard");
-        let lines: Vec<String> = decisive.map(|difference| difference.to_string()).collect();
-        if !lines.is_empty() {
-            let path = self.path.display();
+    pub fn carry_over(self, fresh: &mut Report, cases: &[Case]) -> Result<Option<PathBuf>, Error> {
+        let conflicts = self.conflicts(fresh);
+        if !conflicts.is_empty() {
+            let (path, lines) = (self.path.display(), conflicts.join("\n"));
             return Err(Error::Usage(format!(
-                "{path} cannot be resumed: this run differs from it (then | now)\n{}",
-                lines.join("\n")
+                "{path} cannot be resumed: this run differs from it (then | now)\n{lines}"
             )));
         }
-        fresh.results = self.report.results.into_iter().filter(|result| result.verdict != Verdict::Skipped).collect();
-        output::stderr(&format!("Resuming after {}\n", count(fresh.results.len(), "result")));
+        let has_more_repeats = fresh.plan.as_ref().is_some_and(|plan| plan.repeat > self.plan().repeat.max(1));
+        let has_other_rules = self.has_grown_into(fresh);
+        // A case is named twice for what comes between, so all of that must run in one go.
+        let is_sequence = cases.iter().collect::<HashSet<_>>().len() < cases.len();
+        let stands = |result: &CaseResult| match result.verdict {
+            _ if is_sequence => false,
+            Verdict::Skipped => false,
+            Verdict::Pass => !has_more_repeats,
+            _ => !has_other_rules,
+        };
+        let all = self.report.results.iter().filter(|result| !result.is_pending()).count();
+        fresh.results = self.report.results.into_iter().filter(stands).collect();
+        let again = match all - fresh.results.len() {
+            0 => String::new(),
+            again => format!("; {again} more must be run again"),
+        };
+        output::stderr(&format!("Resuming after {}{again}\n", count(fresh.results.len(), "result")));
         Ok(self.path.canonicalize().ok().filter(|_| !self.report.complete))
     }
 }

@@ -7,7 +7,7 @@ use conform_reports::{FORMAT, terminal::count};
 
 use super::Outputs;
 use crate::{
-    cli::SelftestArguments,
+    cli::{FailOn, SelftestArguments},
     exit::{Error, Exit},
     output,
     run::Settings,
@@ -54,11 +54,14 @@ pub(crate) fn selftest(arguments: &SelftestArguments) -> Result<Exit, Error> {
     system::catch_interrupts();
     let ops: Vec<Op> = Op::all().filter(|op| arguments.ops.is_empty() || arguments.ops.contains(op)).collect();
     let settings = Settings::new(arguments.seed);
-    let trials = selftest::run(&ops, &settings, |op, trials| {
+    let trials = selftest::run(&ops, &settings, arguments.fail_on.unwrap_or(FailOn::Hazard), |op, trials| {
         output::stderr(&format!("{op}: {} tried\n", count(trials.len(), "kernel")))
     });
     if system::interrupted() {
         return Err(Error::CannotTest("interrupted".to_owned()));
+    }
+    if let Some(op) = arguments.ops.iter().find(|op| trials.iter().all(|trial| trial.op != op.name())) {
+        return Err(Error::CannotTest(format!("nothing was tested of --op {op}: no fault is planted in it")));
     }
     outputs.print(&describe(&trials));
     let (faults, variants): (Vec<&Trial>, Vec<&Trial>) = trials.iter().partition(|trial| trial.kind.is_some());

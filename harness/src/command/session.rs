@@ -59,6 +59,7 @@ pub(super) fn blank_report(scrubber: &Scrubber) -> Report {
         format: FORMAT,
         version: env!("CARGO_PKG_VERSION").to_owned(),
         date: Some(humantime::format_rfc3339(SystemTime::now()).to_string()[..10].to_owned()),
+        revision: Some(Suite::REVISION),
         machine: Some(machine::machine(scrubber)),
         ..Report::default()
     }
@@ -83,7 +84,8 @@ impl<'a> Session<'a> {
         if arguments.memory.is_some() {
             system::return_freed_memory();
         }
-        let mut selection = Selection::find(&arguments.backends, lib, arguments.all_variants)?;
+        let mut selection =
+            Selection::find(&arguments.backends, &arguments.build, arguments.all_variants, arguments.timeout)?;
         let cases = read(&selection.foreign_types)?;
         let absent = selection.absent.iter().filter(|(family, _)| *family != Family::Ggml);
         selection.warnings.extend(absent.map(|(family, reason)| format!("no {family} target: {reason}")));
@@ -91,7 +93,10 @@ impl<'a> Session<'a> {
         expect_devices(&arguments.expected_devices, &selection.targets)?;
         let library = selection.targets.iter().find(|target| target.family() == Family::Ggml).cloned();
         let (seed, loosest) = (arguments.seed.unwrap_or(0), arguments.require.unwrap_or(Class::LOOSEST));
+        let scrubber = Scrubber::new();
+        let servers = arguments.build.servers.iter().map(|server| scrubber.shell_word(server.as_ref()));
         let settings = Settings {
+            servers: servers.collect(),
             timeout: arguments.timeout,
             memory: arguments.memory,
             loosest,
@@ -99,7 +104,7 @@ impl<'a> Session<'a> {
             library,
             ..Settings::new(seed)
         };
-        let recorder = Recorder { scrubber: Scrubber::new(), journal: None, is_stuck: false };
+        let recorder = Recorder { scrubber, journal: None, is_stuck: false };
         Ok((Session { arguments, outputs, gatekeeper, recorder, selection, settings }, cases))
     }
 
@@ -113,10 +118,10 @@ impl<'a> Session<'a> {
             suite: suite.map(|suite| suite.to_string()),
             seed: self.settings.seed,
             require: self.arguments.require.map(|class| class.to_string()),
-            fail_on: (self.arguments.fail_on == Some(FailOn::Fail)).then(|| "fail".to_owned()),
+            fail_on: self.arguments.fail_on.and_then(FailOn::recorded),
             warnings: self.selection.warnings.iter().map(|warning| scrubber.text(warning)).collect(),
             library: build.map(|(build, path)| machine::library(build, path, scrubber)),
-            targets: self.selection.targets.iter().map(|target| record(target, &mut counterparts)).collect(),
+            targets: self.selection.targets.iter().map(|target| record(target, &mut counterparts, scrubber)).collect(),
             ..blank_report(scrubber)
         }
     }
@@ -207,7 +212,8 @@ impl<'a> Session<'a> {
         self.recorder.scrubber.report(&mut report);
         self.gatekeeper.check(&mut report);
         conclude(&mut report);
-        self.outputs.print(&terminal::report(&report));
+        let render = if self.arguments.details { terminal::report } else { terminal::brief };
+        self.outputs.print(&render(&report));
         let partial = self.recorder.journal.as_ref().map(|journal| journal.path().display().to_string());
         self.outputs.publish(&report, self.recorder.journal)?;
         match partial {

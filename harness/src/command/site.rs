@@ -50,7 +50,10 @@ fn collect(paths: &[PathBuf]) -> Result<Vec<(String, Report)>, Error> {
             }
         }
     }
-    reports.iter_mut().for_each(|(_, report)| report.rank_findings());
+    for (_, report) in &mut reports {
+        report.note_left_out();
+        report.rank_findings();
+    }
     match reports.is_empty() {
         true => Err(Error::Usage(format!("{} holds no report", paths[0].display()))),
         false => Ok(reports),

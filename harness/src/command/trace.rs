@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path, sync::Mutex, time::Duration};
 
 use conform_backends::{Discovery, Family};
-use conform_reports::{Finding, Report, Target, terminal};
+use conform_reports::{Finding, Outcome, Report, Target, Verdict, terminal};
 
 use super::{Outputs, report::Gatekeeper, session::blank_report};
 use crate::{
@@ -56,19 +56,38 @@ fn look_into(finding: &mut Finding, found: &Discovery, lib: &Path, scrubber: &Sc
     finding.control = inquiry.control(target, &case);
 }
 
-/// Why the trace cannot be called clean even without findings, if so.
-fn untested(report: &Report, arguments: &TraceArguments, failure: Option<String>) -> Option<String> {
+/// The first part of `--op`, `--layers` or `--tokens` that no judged node answers.
+fn idle_filter(report: &Report, arguments: &TraceArguments) -> Option<String> {
+    let (tokens, results) = (report.trace.as_ref()?.tokens, || report.results.iter());
+    let layers: BTreeSet<u64> = results().filter_map(|result| result.node.as_ref()?.layer).collect();
+    let op = arguments.ops.iter().find(|op| results().all(|result| result.op != op_name(op)));
+    let layer = arguments.layers.iter().find(|span| layers.range((*span).clone()).next().is_none());
+    let token = arguments.tokens.iter().find(|span| *span.start() >= tokens);
+    op.map(|op| format!("--op {op}"))
+        .or(layer.map(|span| format!("--layers {}", span.start())))
+        .or(token.map(|span| format!("--tokens {}", span.start())))
+}
+
+/// Why the trace cannot be called clean even without findings that count, if so.
+fn untested(report: &Report, arguments: &TraceArguments, ending: &Ending) -> Option<String> {
     let trace = report.trace.as_ref()?;
-    let has = |op: &str| report.results.iter().any(|result| result.op == op);
-    let absent = arguments.ops.iter().find(|op| !has(&op_name(op)));
-    let spoilt = trace.first_non_finite.as_ref().filter(|_| report.findings.is_empty());
+    // A finding that counts explains a crash or a spoilt value. One that is allowed leaves the rest untested.
+    let is_explained = report.outcome() == Outcome::Findings;
+    let failure = match ending {
+        Ending::Crashed(..) if is_explained && report.results.iter().any(|one| one.verdict == Verdict::Crash) => None,
+        ending => ending.failure().map(str::to_owned),
+    };
     let spoilt =
-        spoilt.map(|node| format!("{} is not finite and no kernel is to blame; check the model's file", node.name));
+        trace.first_non_finite.as_ref().filter(|_| !is_explained).map(|node| match report.findings.is_empty() {
+            true => format!("{} is not finite and no kernel is to blame; check the model's file", node.name),
+            false => format!("{} is not finite, so the nodes that read it were not judged", node.name),
+        });
+    let is_compared = arguments.watch == Watch::Nodes || report.results.iter().any(|result| result.op == "graph");
     (trace.judged == 0)
         .then(|| "nothing was tested: no node was judged".to_owned())
         .or(failure)
-        .or(absent.map(|op| format!("nothing was tested of --op {op}: no such node was judged")))
-        .or((arguments.watch != Watch::Nodes && !has("graph")).then(|| "no unwatched run could be compared".to_owned()))
+        .or(idle_filter(report, arguments).map(|what| format!("nothing was tested of {what}: no such node was judged")))
+        .or((!is_compared).then(|| "no unwatched run could be compared".to_owned()))
         .or(spoilt)
 }
 
@@ -77,21 +96,19 @@ pub(crate) fn trace(arguments: &TraceArguments) -> Result<Exit, Error> {
     let (scrubber, ledger) = (Scrubber::new(), Mutex::new(Ledger::new(&arguments.bundles)));
     let ending = trace::run(arguments, !outputs.has_stdout(), &ledger)?;
     let mut ledger = ledger.into_inner().expect("no holder panics");
-    let failure = match ending {
-        Ending::Crashed(cause, how) if ledger.blame(cause, &how) => None,
-        Ending::Crashed(_, how) | Ending::Failed(how) => Some(how),
-        Ending::Well => None,
-    };
+    if let Ending::Crashed(cause, how) = &ending {
+        ledger.blame(cause, how);
+    }
     let Some((library, version)) = ledger.library.take() else {
-        let how = failure.unwrap_or_else(|| {
-            "it must load a model, run in this container and not through sudo, and have ggml as a shared library, not statically linked".to_owned()
-        });
+        let how = ending.failure().unwrap_or(
+            "it must load a model, run in this container and not through sudo, and have ggml as a shared library, not statically linked",
+        );
         return Err(Error::CannotTest(format!(
             "nothing was tested: {} never computed a graph; {how}",
             arguments.command[0].display()
         )));
     };
-    let fail_on = (arguments.fail_on == Some(FailOn::Fail)).then(|| "fail".to_owned());
+    let fail_on = arguments.fail_on.and_then(FailOn::recorded);
     let mut report = Report { complete: true, fail_on, ..blank_report(&scrubber) };
     ledger.close(&mut report);
     report.trace.iter_mut().for_each(|trace| trace.watch = format!("{:?}", arguments.watch).to_lowercase());
@@ -100,8 +117,11 @@ pub(crate) fn trace(arguments: &TraceArguments) -> Result<Exit, Error> {
     let (found, mut counterparts) =
         (worker::discover(Family::Ggml, Some(&lib)).unwrap_or_default(), Counterparts::default());
     for name in BTreeSet::from_iter(report.results.iter().map(|result| &result.target)) {
-        let known =
-            found.targets.iter().find(|target| target.name() == *name).map(|target| record(target, &mut counterparts));
+        let known = found
+            .targets
+            .iter()
+            .find(|target| target.name() == *name)
+            .map(|target| record(target, &mut counterparts, &scrubber));
         report.targets.push(known.unwrap_or_else(|| Target {
             name: name.clone(),
             driver: format!("ggml {version}"),
@@ -111,7 +131,7 @@ pub(crate) fn trace(arguments: &TraceArguments) -> Result<Exit, Error> {
     report.library =
         found.library.as_ref().filter(|_| outputs.has_files()).map(|build| machine::library(build, &lib, &scrubber));
     report.findings.iter_mut().for_each(|finding| look_into(finding, &found, &lib, &scrubber));
-    report.untested = untested(&report, arguments, failure);
+    report.untested = untested(&report, arguments, &ending);
     scrubber.report(&mut report);
     report.rank_findings();
     outputs.print(&format!("\n{}", terminal::report(&report)));

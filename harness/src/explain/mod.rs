@@ -143,6 +143,9 @@ impl Inquiry<'_> {
         if let Some(lib) = self.lib.as_ref().filter(|_| target.family() == conform_backends::Family::Ggml) {
             command += &format!(" --lib {lib}");
         }
+        if target.server().is_some() {
+            command += &format!(" --rpc {}", self.settings.servers.join(","));
+        }
         if self.settings.seed != 0 {
             command += &format!(" --seed {}", self.settings.seed);
         }

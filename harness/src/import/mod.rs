@@ -1,5 +1,6 @@
 //! Reads the case strings of llama.cpp's `test-backend-ops`, from its console output or its CSV.
 
+mod log;
 mod ops;
 
 use std::{
@@ -9,9 +10,8 @@ use std::{
     str::FromStr,
 };
 
-use conform_ops::Case;
+use conform_ops::{Case, Op};
 use conform_reports::{read_text, terminal::count};
-use regex::Regex;
 
 use crate::{exit::Error, output};
 
@@ -78,45 +78,69 @@ fn is_zero(word: &str) -> bool {
     word.chars().all(|c| "0.,[]".contains(c))
 }
 
+/// A case that failed in the log, and that none of ours is the same as.
+struct LostFailure {
+    /// Ours of that name, if we have one.
+    op: Option<Op>,
+    text: String,
+}
+
 #[derive(Default)]
 pub(crate) struct Imported {
+    /// Each once.
     pub ids: Vec<String>,
     /// What was left out.
     pub remarks: Vec<String>,
+    lost: Vec<LostFailure>,
+}
+
+impl Imported {
+    /// The failures of the log that are not run again, if there are any among these ops, or with none among all.
+    pub fn lost_failures(&self, ops: &[Op]) -> Option<String> {
+        let is_wanted = |lost: &&LostFailure| ops.is_empty() || lost.op.is_some_and(|op| ops.contains(&op));
+        let lost: Vec<&LostFailure> = self.lost.iter().filter(is_wanted).collect();
+        let first = &lost.first()?.text;
+        Some(format!("{} of the log could not be imported, such as {first}", count(lost.len(), "failing case")))
+    }
+}
+
+/// A line's case with the keys that it has to go without, or why there is none. `None` if the op is not one of ours.
+fn case(line: &log::Line) -> Option<Result<(Case, Vec<String>), Reason>> {
+    let keys = Keys::parse(line.keys);
+    let id = ops::id(line.op, &keys)?;
+    // A line that was wrapped or cut would otherwise run with defaults.
+    let id = if line.is_cut_short { Err("its line is cut short".to_owned()) } else { id };
+    let first_clause = |error: String| error.split([';', '(']).next().unwrap_or_default().trim().to_owned();
+    let case = id.and_then(|id| id.parse::<Case>().map_err(|error| first_clause(error.to_string())));
+    let unknown = keys.0.into_inner().into_iter().filter(|(_, value)| !is_zero(value));
+    let unknown = unknown.map(|(name, _)| format!("{name} of {}", line.op)).collect();
+    Some(case.map(|case| (case, unknown)))
 }
 
 fn convert(text: &str) -> Imported {
-    let text = Regex::new(r"\x1B\[[0-9;]*m").expect("valid").replace_all(text, "");
-    // `OP(key=...)`, or two fields of a CSV as the peer or a spreadsheet writes them.
-    let pattern =
-        Regex::new(r#"(?-u:\b)([A-Z][A-Z0-9_]+)(\(|"?[,;\t]"?)([A-Za-z_0-9]+=[^()";\t\r\n]*)(\)?)"#).expect("valid");
-    let (mut imported, mut seen, mut unknown) = (Imported::default(), HashSet::new(), BTreeSet::new());
+    let text = log::without_colours(text);
+    let (mut imported, mut seen, mut unknown, mut taken) = (Imported::default(), HashSet::new(), BTreeSet::new(), 0);
     let (mut others, mut left_out) = (BTreeMap::<&str, usize>::new(), BTreeMap::<String, usize>::new());
-    for (_, [op, opening, keys, closing]) in
-        pattern.captures_iter(&text).map(|found| found.extract()).filter(|(_, parts)| seen.insert(*parts))
-    {
-        let keys = Keys::parse(keys);
-        let Some(id) = ops::id(op, &keys) else {
-            *others.entry(op).or_default() += 1;
-            continue;
-        };
-        // A line that was wrapped or cut would otherwise run with defaults.
-        let id = if opening == "(" && closing.is_empty() { Err("its line is cut short".to_owned()) } else { id };
-        match id.and_then(|id| {
-            id.parse::<Case>()
-                .map_err(|error| error.to_string().split([';', '(']).next().unwrap_or_default().trim().to_owned())
-        }) {
-            Ok(case) => {
-                imported.ids.push(case.to_string());
-                unknown.extend(
-                    keys.0
-                        .into_inner()
-                        .into_iter()
-                        .filter(|(_, value)| !is_zero(value))
-                        .map(|(name, _)| format!("{name} of {op}")),
-                );
+    for line in log::lines(&text) {
+        let loss = match case(&line) {
+            None => {
+                *others.entry(line.op).or_default() += 1;
+                Some("conform has no such op".to_owned())
             }
-            Err(reason) => *left_out.entry(format!("{op}: {reason}")).or_default() += 1,
+            Some(Err(reason)) => {
+                *left_out.entry(format!("{}: {reason}", line.op)).or_default() += 1;
+                Some(reason)
+            }
+            Some(Ok((case, lacking))) => {
+                taken += 1;
+                imported.ids.extend(seen.insert(case.clone()).then(|| case.to_string()));
+                let loss = lacking.first().map(|key| format!("the key {key} is unknown"));
+                unknown.extend(lacking);
+                loss
+            }
+        };
+        if let Some(reason) = loss.filter(|_| line.has_failed) {
+            imported.lost.push(LostFailure { op: ops::named(line.op), text: format!("{line}: {reason}") });
         }
     }
     let listed = |counts: Vec<(String, usize)>| {
@@ -128,7 +152,7 @@ fn convert(text: &str) -> Imported {
             counts.iter().take(12).map(|(what, count)| format!("{count} {what}")).collect::<Vec<_>>().join("; ") + more,
         )
     };
-    let (taken, (ours, reasons)) = (imported.ids.len(), listed(left_out.into_iter().collect()));
+    let (ours, reasons) = listed(left_out.into_iter().collect());
     let (foreign, ops) = listed(others.into_iter().map(|(op, count)| (op.to_owned(), count)).collect());
     imported
         .remarks
@@ -184,6 +208,23 @@ mod tests {
         ] {
             let imported = convert(line);
             assert_eq!((imported.ids, imported.remarks), (vec![id.to_owned()], Vec::new()));
+        }
+    }
+
+    #[test]
+    fn a_failure_is_lost_only_if_its_own_case_failed_and_is_not_the_same_as_ours() {
+        for (log, is_lost) in [
+            ("ADD(type=f32): FAIL", true),
+            ("ADD(type=f32): [ADD] NMSE = 0.3 > 0.0005\nFAIL", true),
+            ("ADD(type=f32): OK\nBackend 2/2\nADD(type=f32): FAIL", true),
+            ("FALCON(): FAIL", true),
+            ("L2_NORM(type=f32,ne=[4,1,1,1],novel=2): FAIL", true),
+            (r#""CUDA0","ADD","type=f32","test","1","test failed","CUDA""#, true),
+            ("L2_NORM(type=f32,ne=[4,1,1,1]): FAIL\nADD(type=f32): OK\n  Backend CUDA0: FAIL", false),
+            ("ADD(type=f32): not supported [CUDA0]\nFAIL", false),
+            ("Failing tests:\n  ADD(type=f32)\n  Backend CUDA0: FAIL", true),
+        ] {
+            assert_eq!(convert(log).lost_failures(&[]).is_some(), is_lost, "{log}");
         }
     }
 

@@ -1,6 +1,6 @@
 //! Each of the peer's tests as an id of ours, with the same shapes, types, layouts and options.
 
-use conform_ops::DType;
+use conform_ops::{DType, Op};
 
 use super::{Keys, Reason};
 
@@ -223,6 +223,11 @@ fn set_rows(keys: &Keys, dtype: &str) -> Id {
          type_x={source},ids={ids},view=gap0x{0}x0,view_ids=gap{0}x0x0",
         rows - n
     ))
+}
+
+/// Our op for one of the peer's, which has a name for each kind of GLU.
+pub(super) fn named(op: &str) -> Option<Op> {
+    if op.contains("GLU") { Some(Op::Glu) } else { op.parse().ok() }
 }
 
 /// `None` if the op is not one of ours.

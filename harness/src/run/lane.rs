@@ -13,7 +13,9 @@ use conform_backends::{Answer, Target};
 use conform_ops::{Case, Op};
 use conform_reports::{CaseResult, Verdict};
 
-use super::{Outcome, Preparer, Runner, Settings, history::Search, prepare::Prepared, result::Blank, supply::Job};
+use super::{
+    Outcome, Preparer, Runner, Settings, history::Search, loss, prepare::Prepared, result::Blank, supply::Job,
+};
 use crate::system;
 
 /// A target that hangs on this many cases in a row is given up.
@@ -171,23 +173,40 @@ impl<'a> Lane<'a> {
             Ok(answer) => self.judge(prepared, &answer, upcoming),
             Err(result) => *result,
         };
+        if !loss::was_killed(&first) {
+            return self.confirm(prepared, first, asked.earlier, asked.has_kept_worker);
+        }
+        // If the case made the system kill it, by taking all memory, that happens again.
+        let again = self.runner.attempt(prepared);
+        let again = self.confirm(prepared, again, self.runner.earlier(), self.runner.has_worker());
+        CaseResult { note: again.note.or(Some(WAS_KILLED.to_owned())), ..again }
+    }
+
+    /// Runs a case again as its first result calls for. The last two are as in [`Asked`].
+    fn confirm(
+        &mut self,
+        prepared: &Prepared,
+        first: CaseResult,
+        earlier: Range<usize>,
+        has_kept_worker: bool,
+    ) -> CaseResult {
         if first.verdict == Verdict::Pass {
-            let wrong =
-                (1..self.repeat).map(|_| self.runner.attempt(prepared)).find(|again| again.verdict.is_finding());
-            return wrong.map_or(first, flaky);
+            // A case passes only if it ran as often as was asked.
+            let mut repeats = (1..self.repeat).map(|_| match system::interrupted() {
+                true => Blank::new(self.target, &prepared.case).not_run(Verdict::Skipped, CaseResult::INTERRUPTED),
+                false => self.runner.attempt(prepared),
+            });
+            return match repeats.find(|again| again.verdict != Verdict::Pass) {
+                Some(wrong) if wrong.verdict.is_finding() => flaky(wrong),
+                other => other.unwrap_or(first),
+            };
         }
         if !first.verdict.is_finding() {
             return first;
         }
-        if first.cause.as_deref() == Some(system::KILLED) {
-            // No kernel sends such a signal. If it makes the system do so, by taking all memory, it will again.
-            let again = self.runner.attempt(prepared);
-            return CaseResult { note: again.note.or(Some(WAS_KILLED.to_owned())), ..again };
-        }
-        let earlier = self.runner.history[asked.earlier].to_vec();
+        let earlier = self.runner.history[earlier].to_vec();
         let mut repeats = (0..REPEATS.max(self.repeat - 1)).map_while(|round| {
-            (if round == 0 { asked.has_kept_worker } else { self.runner.has_worker() })
-                .then(|| self.runner.attempt(prepared))
+            (if round == 0 { has_kept_worker } else { self.runner.has_worker() }).then(|| self.runner.attempt(prepared))
         });
         let has_passed = repeats.any(|again| again.verdict == Verdict::Pass);
         let kind = (prepared.case.op(), first.verdict, first.cause.clone());

@@ -2,6 +2,7 @@
 
 mod history;
 mod lane;
+mod loss;
 mod prepare;
 mod progress;
 mod result;
@@ -35,6 +36,9 @@ pub(crate) const OWN_BYTES: u64 = 64 << 20;
 /// Why a case is skipped after the deadline.
 pub(crate) const OUT_OF_TIME: &str = "out of time";
 
+/// What the reason starts with when a build has an op in a form that we do not know.
+pub(crate) const UNKNOWN_ABI: &str = "unknown ABI";
+
 /// What decides a case's result, besides its id and its target.
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -52,6 +56,8 @@ pub(crate) struct Settings {
     pub deadline: Option<Instant>,
     /// The bytes that all processes may take together.
     pub memory: Option<u64>,
+    /// The RPC servers, as words for the shell.
+    pub servers: Vec<String>,
 }
 
 impl Settings {
@@ -66,6 +72,7 @@ impl Settings {
             bundles: Arc::default(),
             deadline: None,
             memory: None,
+            servers: Vec::new(),
         }
     }
 
@@ -93,6 +100,19 @@ fn device(target: &Target) -> Option<(&str, &str)> {
     (!is_host(target)).then(|| (target.description.split(" (").next().unwrap_or_default(), number.unwrap_or_default()))
 }
 
+/// Which targets run together. An RPC server serves one client at a time, so each of its devices waits for the last.
+fn waves(targets: &[Target]) -> Vec<Vec<&Target>> {
+    let mut waves: Vec<Vec<&Target>> = Vec::new();
+    for target in targets {
+        let is_rival = |other: &&Target| target.server().is_some() && other.server() == target.server();
+        match waves.iter_mut().find(|wave| !wave.iter().any(is_rival)) {
+            Some(wave) => wave.push(target),
+            None => waves.push(vec![target]),
+        }
+    }
+    waves
+}
+
 /// Gives the outcome of each target. What `earlier` has a result for is not run again, and `record` hears of each new
 /// result. After an interrupt the remaining cases are skipped.
 pub(crate) fn run(
@@ -102,6 +122,21 @@ pub(crate) fn run(
     earlier: &[CaseResult],
     record: impl FnMut(&CaseResult) + Send,
 ) -> Vec<Outcome> {
+    let listeners = Mutex::new((Progress::new(cases.len(), targets.len(), earlier.len()), record));
+    let waves = waves(targets).into_iter();
+    let mut outcomes: Vec<_> =
+        waves.flat_map(|wave| run_together(cases, &wave, settings, earlier, &listeners)).collect();
+    outcomes.sort_by_key(|(own, _)| targets.iter().position(|target| std::ptr::eq(target, *own)));
+    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+fn run_together<'a>(
+    cases: &[Case],
+    targets: &[&'a Target],
+    settings: &Settings,
+    earlier: &[CaseResult],
+    listeners: &Mutex<(Progress, impl FnMut(&CaseResult) + Send)>,
+) -> Vec<(&'a Target, Outcome)> {
     let earlier: HashMap<_, _> =
         earlier.iter().map(|result| ((result.target.clone(), result.case.clone()), result)).collect();
     let known = |target: &Target, case: &Case| earlier.get(&(target.name(), case.to_string())).copied();
@@ -109,7 +144,7 @@ pub(crate) fn run(
         cases.iter().map(|case| targets.iter().any(|target| known(target, case).is_none())).collect();
 
     let mut devices: Vec<Vec<Lane>> = Vec::new();
-    for target in targets {
+    for &target in targets {
         match devices.iter_mut().find(|lanes| device(lanes[0].target) == device(target)) {
             Some(lanes) => lanes.push(Lane::new(target, settings)),
             None => devices.push(vec![Lane::new(target, settings)]),
@@ -117,8 +152,7 @@ pub(crate) fn run(
     }
     let open = cases.iter().zip(&is_open).filter(|(_, is_open)| **is_open).map(|(case, _)| case.clone());
     let supplies = Supply::start(open.collect(), devices.len(), settings);
-    let (listeners, turn) =
-        (Mutex::new((Progress::new(cases.len(), targets.len(), earlier.len()), record)), Mutex::new(()));
+    let turn = Mutex::new(());
     let listeners = || listeners.lock().expect("no holder panics");
 
     let work = |lanes: &mut [Lane], mut supply: Supply| {
@@ -152,7 +186,5 @@ pub(crate) fn run(
             scope.spawn(|| work(lanes, supply));
         }
     });
-    let mut lanes: Vec<Lane> = devices.into_iter().flatten().collect();
-    lanes.sort_by_key(|lane| targets.iter().position(|target| std::ptr::eq(target, lane.target)));
-    lanes.into_iter().map(Lane::finish).collect()
+    devices.into_iter().flatten().map(|lane| (lane.target, lane.finish())).collect()
 }

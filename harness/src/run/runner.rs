@@ -10,7 +10,7 @@ use conform_ops::{Case, DType, Op, Value};
 use conform_reference::Judgement;
 use conform_reports::{CaseResult, Verdict};
 
-use super::{Settings, prepare::Prepared, result::Blank};
+use super::{Settings, UNKNOWN_ABI, loss, prepare::Prepared, result::Blank};
 use crate::worker::{self, Frame, Loss, Patience, Worker};
 
 /// What any case may take.
@@ -82,7 +82,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn has_worker(&self) -> bool {
-        self.worker.is_some()
+        self.worker.as_ref().is_some_and(Worker::is_there)
     }
 
     /// Where in the history is what ran before the last case, in its worker.
@@ -104,9 +104,9 @@ impl<'a> Runner<'a> {
         if let Some(reason) = &self.lost {
             return Err(reason.clone());
         }
-        let worker = self.worker.take().map(Ok).unwrap_or_else(|| {
+        let worker = self.worker.take().filter(Worker::is_there).map(Ok).unwrap_or_else(|| {
             self.first = self.history.len();
-            Worker::open(self.target)
+            Worker::open(self.target, self.fixed_timeout)
         });
         worker.map_err(|reason| self.lost.insert(format!("it cannot be opened: {}", reason.trim())).clone())
     }
@@ -114,7 +114,7 @@ impl<'a> Runner<'a> {
     /// The target's answer, or else the case's result.
     pub fn ask(&mut self, case: &Case, problem: &Frame) -> Result<Answer, Box<CaseResult>> {
         let blank = Blank::new(self.target, case);
-        let mut worker = match self.take_worker() {
+        let worker = match self.take_worker() {
             Ok(worker) => worker,
             Err(reason) => return Err(Box::new(blank.not_run(Verdict::Skipped, &reason))),
         };
@@ -127,7 +127,11 @@ impl<'a> Runner<'a> {
         self.slowest = self.slowest.max(start.elapsed());
         let answer = match reply {
             Err(Refusal::Failed(reason)) => {
-                return Err(Box::new(blank.lost(Verdict::Crash, "device-error", reason, worker.stop())));
+                let stderr = worker.stop();
+                return Err(Box::new(match loss::out_of_memory(&format!("{reason}\n{stderr}")) {
+                    Some(reason) => blank.not_run(Verdict::Skipped, &reason),
+                    None => blank.lost(Verdict::Crash, "device-error", reason, stderr),
+                }));
             }
             // Other memory may have been hit too, and the next case must not be blamed for that.
             Ok(answer) if !answer.damage.is_empty() => return Ok(answer),
@@ -139,13 +143,22 @@ impl<'a> Runner<'a> {
         answer.map_err(Box::new)
     }
 
+    /// Why a case is skipped, if a fresh worker dies of merely building its graph.
+    fn rejection(&self, problem: &Frame) -> Option<String> {
+        let Some(Loss::Died { cause, how, stderr }) = worker::rehearse(self.target, problem) else { return None };
+        let words = stderr.lines().last().unwrap_or(&how);
+        loss::excuse(cause, &stderr).or(Some(format!("{UNKNOWN_ABI}: the library rejects the op: {words}")))
+    }
+
     fn after_loss(&mut self, case: &Case, problem: &Frame, loss: Loss) -> CaseResult {
         let blank = Blank::new(self.target, case);
+        if let Some(reason) = self.target.server().and_then(|server| loss::of_server(server, &loss)) {
+            return blank.not_run(Verdict::Skipped, &reason);
+        }
         match loss {
-            Loss::Died { cause, how, stderr } => match worker::rejection(self.target, problem) {
-                Some(words) => {
-                    blank.not_run(Verdict::Skipped, &format!("unknown ABI: the library rejects the op: {words}"))
-                }
+            Loss::Died { cause, how, stderr } => match loss::excuse(cause, &stderr).or_else(|| self.rejection(problem))
+            {
+                Some(reason) => blank.not_run(Verdict::Skipped, &reason),
                 None => blank.lost(Verdict::Crash, cause, how, stderr),
             },
             Loss::Hung { after, stderr } => {

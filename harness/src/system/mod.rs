@@ -20,6 +20,27 @@ pub(crate) fn interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 
+#[cfg(target_os = "linux")]
+static TERMINATED: AtomicBool = AtomicBool::new(false);
+
+/// After [`catch_interrupts`], has SIGTERM and SIGHUP set [`terminated`] too. That handler is not told its signal.
+#[cfg(target_os = "linux")]
+pub(crate) fn tell_termination_apart() {
+    extern "C" fn note(_signal: libc::c_int) {
+        TERMINATED.store(true, Ordering::Relaxed);
+        INTERRUPTED.store(true, Ordering::Relaxed);
+    }
+    for signal in [libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler only stores to atomics.
+        unsafe { libc::signal(signal, note as *const () as libc::sighandler_t) };
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn terminated() -> bool {
+    TERMINATED.load(Ordering::Relaxed)
+}
+
 /// Makes a write beyond `ulimit -f` an error like a full disk, and not the end of the process.
 pub(crate) fn survive_size_limits() {
     #[cfg(unix)]

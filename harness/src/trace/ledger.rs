@@ -6,7 +6,7 @@ use std::{
 };
 
 use conform_ops::{Case, Problem};
-use conform_reports::{CaseResult, Finding, Node, Report, Trace, Unjudged, Verdict, terminal::plain};
+use conform_reports::{CaseResult, Finding, Node, Report, Target, Trace, Unjudged, Verdict, terminal::plain};
 
 use super::graph::Site;
 use crate::{bundle, explain::conditions::conditions, output};
@@ -27,6 +27,12 @@ pub(super) fn severity(result: &CaseResult) -> f64 {
     let ratio = result.measurement.as_ref().map_or(0.0, |found| found.error / found.limit);
     let rank = [Verdict::Pass, Verdict::Hazard].iter().position(|verdict| *verdict == result.verdict).unwrap_or(2);
     2.0 * rank as f64 + if ratio.is_nan() { 0.0 } else { ratio.atan() }
+}
+
+/// Whether a result is wrong in a way that this version of ggml is not known for.
+fn is_news(result: &CaseResult, version: &str) -> bool {
+    let target = || Target { name: result.target.clone(), driver: format!("ggml {version}"), ..Target::default() };
+    result.verdict.is_finding() && !result.is_known_upstream(&target())
 }
 
 struct Entry {
@@ -123,6 +129,7 @@ impl Ledger {
             ));
         }
         let has_room = self.entries.len() < MAX_NODES * if result.verdict.is_finding() { 2 } else { 1 };
+        let version = self.library.as_ref().map_or("", |(_, version)| version);
         let Some(entry) = self.entries.get_mut(&Ledger::key(site)) else {
             return self
                 .entries
@@ -130,7 +137,11 @@ impl Ledger {
         };
         entry.peak = entry.peak.max(peak);
         let is_same = result.verdict.is_finding() && result.verdict == entry.result.verdict;
-        if if is_same { site.order() < entry.site.order() } else { severity(&result) > severity(&entry.result) } {
+        let is_graver =
+            if is_same { site.order() < entry.site.order() } else { severity(&result) > severity(&entry.result) };
+        // A node keeps one result, and one that `--fail-on new` allows must not stand for one that it does not.
+        let [is_news, was_news] = [&result, &entry.result].map(|one| is_news(one, version));
+        if if is_news == was_news { is_graver } else { is_news } {
             (entry.result, entry.site) = (result, site.clone());
         }
     }
@@ -150,12 +161,11 @@ impl Ledger {
         self.enter(site, result, peak);
     }
 
-    /// Lays the program's death on the node that it was computing. False if it was computing none.
-    pub fn blame(&mut self, cause: &str, how: &str) -> bool {
-        let Some((site, case)) = self.last.take() else { return false };
+    /// Lays the program's death on the node that it was computing, if it was computing one.
+    pub fn blame(&mut self, cause: &str, how: &str) {
+        let Some((site, case)) = self.last.take() else { return };
         let result = CaseResult::new(&site.target, &case, Verdict::Crash);
         self.enter(&site, CaseResult { cause: Some(cause.to_owned()), detail: Some(how.to_owned()), ..result }, 0.0);
-        true
     }
 
     /// Gives a report the results in the order of their graphs, and findings whose `reproduce` is still empty.

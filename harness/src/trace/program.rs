@@ -32,11 +32,21 @@ const SIGNALS: [(Duration, i32); 2] =
 
 /// How the program ended.
 pub(crate) enum Ending {
-    /// With exit code 0, or because the user stopped it.
+    /// With exit code 0, be it by itself or on Ctrl-C, as a server does.
     Well,
     /// In a way that a kernel can cause: the cause in a word, and a sentence.
     Crashed(&'static str, String),
     Failed(String),
+}
+
+impl Ending {
+    /// How it fell short of its end, if it did.
+    pub fn failure(&self) -> Option<&str> {
+        match self {
+            Ending::Well => None,
+            Ending::Crashed(_, how) | Ending::Failed(how) => Some(how),
+        }
+    }
 }
 
 fn ending(status: ExitStatus) -> Ending {
@@ -44,7 +54,10 @@ fn ending(status: ExitStatus) -> Ending {
     let signal = status.signal().or(status.code().map(|code| code - 128));
     let how = format!("the program ended with {status}");
     match signal.and_then(system::fault) {
-        _ if status.success() || system::interrupted() => Ending::Well,
+        // That is how a job's time limit ends a run, however calmly the program takes it.
+        _ if system::terminated() => Ending::Failed("the trace was terminated before the program's end".to_owned()),
+        _ if status.success() => Ending::Well,
+        _ if system::interrupted() => Ending::Failed("the trace was interrupted before the program's end".to_owned()),
         Some(cause) => Ending::Crashed(cause, how),
         None => Ending::Failed(how),
     }
@@ -133,6 +146,7 @@ pub(crate) fn run(arguments: &TraceArguments, keeps_stdout: bool, ledger: &Mutex
         )));
     }
     system::catch_interrupts();
+    system::tell_termination_apart();
     let failure = |error: io::Error| Error::CannotTest(format!("cannot run {name}: {error}"));
     let (mut child, listener, _tap) = start(&arguments.command, keeps_stdout).map_err(failure)?;
     thread::scope(|scope| {

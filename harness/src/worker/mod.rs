@@ -2,9 +2,14 @@
 
 mod process;
 mod protocol;
+mod remote;
 mod serve;
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
 
 use conform_backends::{Answer, Discovery, Family, Refusal, Target};
 use conform_ops::DType;
@@ -12,6 +17,7 @@ use process::Process;
 pub(crate) use process::{Loss, Patience};
 pub(crate) use protocol::Frame;
 use protocol::{Duty, Request};
+pub(crate) use remote::discover_remote;
 use serde_bytes::{ByteBuf, Bytes};
 pub(crate) use serve::serve;
 
@@ -24,9 +30,9 @@ const START_TIMEOUT: Patience =
     Patience { time: Duration::from_secs(180), while_compiling: Duration::from_secs(900), deadline: None };
 
 /// Starts a worker and makes the first request, whose reply says whether it worked.
-fn start<T: serde::de::DeserializeOwned>(request: &Request) -> Result<(Process, T), String> {
+fn start<T: serde::de::DeserializeOwned>(request: &Request, patience: Patience) -> Result<(Process, T), String> {
     let mut process = Process::spawn().map_err(|error| format!("cannot start a worker: {error}"))?;
-    let reply: Result<T, String> = process.ask(&Frame::of(request), START_TIMEOUT).map_err(|loss| match loss {
+    let reply: Result<T, String> = process.ask(&Frame::of(request), patience).map_err(|loss| match loss {
         Loss::Died { cause: ILLEGAL_INSTRUCTION, .. } => format!("{FOR_ANOTHER_CPU}\n{loss}"),
         _ => loss.to_string(),
     })?;
@@ -35,19 +41,17 @@ fn start<T: serde::de::DeserializeOwned>(request: &Request) -> Result<(Process, 
 
 /// Lists a family's targets in a worker of its own, since a broken driver can crash on being asked.
 pub(crate) fn discover(family: Family, lib: Option<&Path>) -> Result<Discovery, String> {
-    start(&Request::Discover { family, lib: lib.map(|path| path.as_os_str().to_owned()) }).map(|(_, found)| found)
+    let request = Request::Discover { family, lib: lib.map(|path| path.as_os_str().to_owned()) };
+    start(&request, START_TIMEOUT).map(|(_, found)| found)
 }
 
 fn open(target: &Target, duty: Duty) -> Result<Process, String> {
-    start(&Request::Open(Box::new(target.clone()), duty)).map(|(process, ())| process)
+    start(&Request::Open(Box::new(target.clone()), duty), START_TIMEOUT).map(|(process, ())| process)
 }
 
-/// What a target's library said as it died, if merely describing a problem to it kills a fresh worker.
-pub(crate) fn rejection(target: &Target, problem: &Frame) -> Option<String> {
-    match open(target, Duty::Rehearse).ok()?.ask::<()>(problem, START_TIMEOUT) {
-        Err(Loss::Died { how, stderr, .. }) => Some(stderr.lines().last().unwrap_or(&how).to_owned()),
-        _ => None,
-    }
+/// How a fresh worker was lost, if it was, on merely describing a problem to a target's library.
+pub(crate) fn rehearse(target: &Target, problem: &Frame) -> Option<Loss> {
+    open(target, Duty::Rehearse).ok()?.ask::<()>(problem, START_TIMEOUT).err()
 }
 
 /// The types that a target's library has and we do not know.
@@ -80,21 +84,43 @@ impl Encoder {
     }
 }
 
+/// A worker's process. It is taken away if another worker needs its RPC server.
+type Seat = Mutex<Option<Process>>;
+
 /// A worker with its target open.
-pub(crate) struct Worker(Process);
+pub(crate) struct Worker(Arc<Seat>);
 
 impl Worker {
-    pub fn open(target: &Target) -> Result<Worker, String> {
-        open(target, Duty::Run).map(Worker)
+    /// `timeout` is for an RPC server.
+    pub fn open(target: &Target, timeout: Option<Duration>) -> Result<Worker, String> {
+        let worker = Worker(Arc::default());
+        let process = match target.server() {
+            Some(server) => remote::open(target, server, timeout, &worker.0)?,
+            None => open(target, Duty::Run)?,
+        };
+        *worker.process() = Some(process);
+        Ok(worker)
+    }
+
+    fn process(&self) -> MutexGuard<'_, Option<Process>> {
+        self.0.lock().expect("no holder panics")
+    }
+
+    /// False once it has had to make way for another.
+    pub fn is_there(&self) -> bool {
+        self.process().is_some()
     }
 
     /// Runs the problem in a frame. After a [`Loss`] the worker is gone.
-    pub fn run(&mut self, problem: &Frame, patience: Patience) -> Result<Result<Answer, Refusal>, Loss> {
-        self.0.ask_for(problem, patience, Frame::into_answer)
+    pub fn run(&self, problem: &Frame, patience: Patience) -> Result<Result<Answer, Refusal>, Loss> {
+        match self.process().as_mut() {
+            Some(process) => process.ask_for(problem, patience, Frame::into_answer),
+            None => Ok(Err(Refusal::Skipped("another worker took the RPC server".to_owned()))),
+        }
     }
 
     /// Ends the worker, and gives the end of what it printed during the last request.
-    pub fn stop(mut self) -> String {
-        self.0.stop()
+    pub fn stop(self) -> String {
+        self.process().as_mut().map(Process::stop).unwrap_or_default()
     }
 }

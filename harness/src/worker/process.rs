@@ -72,8 +72,8 @@ pub(super) struct Process {
 impl Process {
     pub fn spawn() -> io::Result<Process> {
         let mut command = Command::new(std::env::current_exe()?);
-        // Otherwise an abort in ggml starts a debugger, and its stack buries the message.
-        command.arg("worker").env("GGML_NO_BACKTRACE", "1");
+        // Otherwise an abort in ggml starts a debugger. Its stack, or Rust's, buries the message.
+        command.arg("worker").env("GGML_NO_BACKTRACE", "1").env("RUST_BACKTRACE", "0");
         system::pass_on_limits(&mut command);
         system::shield_from_interrupts(&mut command);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;

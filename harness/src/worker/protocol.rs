@@ -16,6 +16,8 @@ use serde_bytes::ByteBuf;
 pub(super) enum Request {
     /// Answered by a `Result<Discovery, String>`.
     Discover { family: Family, lib: Option<OsString> },
+    /// Answered by a `Result<Vec<Target>, String>`.
+    DiscoverRemote { lib: OsString, server: String },
     /// Answered by a `Result<(), String>`.
     Open(Box<Target>, Duty),
 }

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, path::Path, sync::mpsc, thread};
 
-use conform_backends::Witnessed;
+use conform_backends::{Target, Witnessed};
 use conform_ops::DType;
 use serde_bytes::ByteBuf;
 
@@ -22,12 +22,20 @@ fn answer_requests() -> io::Result<()> {
     let (sender, frames) = mpsc::channel();
     // Reading on a thread of its own ends the worker when the harness goes, even while a kernel hangs.
     thread::spawn(move || {
-        while Frame::read(&mut io::stdin().lock()).is_ok_and(|frame| sender.send(frame).is_ok()) {}
+        let mut frames = std::iter::repeat_with(|| Frame::read(&mut io::stdin().lock()));
+        let end = frames.find_map(|frame| frame.map(|frame| _ = sender.send(frame)).err());
+        // The harness would take a silent end for a kernel's doing.
+        if end.is_some_and(|error| error.kind() == io::ErrorKind::OutOfMemory) {
+            eprintln!("out of memory for the case's tensors");
+        }
         system::exit_now()
     });
     match frames.recv().map_err(io::Error::other)?.decode()? {
         Request::Discover { family, lib } => {
             Frame::of(&family.discover(lib.as_ref().map(Path::new))).write(&mut replies)
+        }
+        Request::DiscoverRemote { lib, server } => {
+            Frame::of(&Target::behind_server(Path::new(&lib), &server)).write(&mut replies)
         }
         Request::Open(target, Duty::Run) => {
             answer(replies, frames, target.open().map(Witnessed::new), |backend, frame| {

@@ -115,7 +115,7 @@ fn an_interrupt_ends_a_hung_run_with_125() {
 #[test]
 fn a_constructor_that_aborts_is_an_unknown_abi_and_no_finding() {
     let Some(command) = unshrunk("new-form", &format!("ssm_conv {}", CASES[0])) else { return };
-    let run = Run::of(command).exits(0);
+    let run = Run::of(command).exits(125);
     assert_eq!(run.column("results", "verdict"), ["skipped", "pass"]);
     assert!(run.column("results", "detail")[0].starts_with("unknown ABI"), "{}", run.stdout);
 }

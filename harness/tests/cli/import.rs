@@ -42,3 +42,16 @@ fn a_file_with_nothing_to_run_is_not_clean() {
     folder.run("run --import prose.log").exits(2);
     folder.run("run --import missing.log").exits(2);
 }
+
+#[test]
+fn a_failing_line_that_cannot_be_imported_is_not_clean() {
+    let folder = Folder::new();
+    folder.write("ci.log", "  RMS_NORM(type=f32,ne=[64,5,1,1],v=0,eps=0.1): OK\n  ADD(type=f32,ne=[8,1,1,1]): FAIL\n");
+    let run = "run --backend cpu:portable --import ci.log";
+    let lost = "1 failing case of the log could not be imported, such as ADD(type=f32,ne=[8,1,1,1])";
+    assert!(folder.run(&format!("{run} --json r.json")).exits(125).stderr.contains(lost));
+    assert!(folder.run("run --resume r.json").exits(125).stderr.contains(lost));
+    folder.write("known.toml", "");
+    assert!(folder.run("report r.json --baseline known.toml").exits(125).stderr.contains(lost));
+    folder.run(&format!("{run} --op rms_norm")).exits(0);
+}

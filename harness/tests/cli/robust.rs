@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Polls for up to a minute.
-fn eventually<T>(mut found: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(mut found: impl FnMut() -> Option<T>) -> T {
     (0..6000).find_map(|_| found().or_else(|| (thread::sleep(Duration::from_millis(10)), None).1)).expect("it happens")
 }
 
@@ -163,7 +163,8 @@ fn half_a_build_or_one_for_another_machine_is_refused_with_the_reason() {
 
 #[test]
 fn memory_and_jobs_are_limits() {
-    let run = Run::of(conform("run --backend cpu:portable --memory 200M mul_mat/m=2048,n=2048,k=32 rms_norm")).exits(0);
+    let run =
+        Run::of(conform("run --backend cpu:portable --memory 200M mul_mat/m=2048,n=2048,k=32 rms_norm")).exits(125);
     assert_eq!(run.column("results", "verdict"), ["skipped", "pass"]);
     assert!(run.column("results", "detail")[0].contains("--memory"));
 

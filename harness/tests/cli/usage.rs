@@ -29,6 +29,8 @@ fn mistakes_exit_2_and_say_what_was_meant() {
         ("sweep mul_mat --over n=0..9", "`n` takes 1 to"),
         ("sweep mul_mat/type=q4_K --over k=1..200", "multiple of the block size"),
         ("run --backend ggml", "needs --lib"),
+        ("run --rpc 127.0.0.1:50052", "--rpc needs --lib"),
+        ("devices --rpc 127.0.0.1", "expected HOST:PORT"),
         ("run --json /no/such/folder/report.json", "cannot write /no/such/folder/report.json"),
     ] {
         let run = Run::plain(conform(arguments)).exits(2);
