@@ -36,7 +36,7 @@ const KEYS: &[Key] = &[
     scan::SNAPSHOTS,
     scan::PARTS,
     Key::choice("gate", &["scalar", "channel"], "one gate for each head, or for each key channel (KDA)"),
-    scan::DECAY,
+    scan::DECAY_OR_NONE,
     Key::view("view_qk", VIEWS, "how q and k lie in memory"),
     Key::view("view_v", VIEWS, "how v lies in memory"),
     Key::THREADS,
@@ -126,7 +126,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
         row[0] = if exact { cycle(&[1.0, 1.0, 0.5, 0.0], rng.below(4)) } else { rng.uniform() };
     };
     let gate = |index: usize, rng: &mut Rng, row: &mut [f64]| {
-        if exact && case.choice("decay") == "mixed" {
+        if case.choice("decay") == "none" || (exact && case.choice("decay") == "mixed") {
             return;
         }
         let rate = scan::rate(case, index % heads);

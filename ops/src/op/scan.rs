@@ -9,8 +9,11 @@ pub(super) const SNAPSHOTS: Key =
 pub(super) const PARTS: Key =
     Key::int("parts", 1, 1, 8, "scans that the tokens are divided among, each starting from the state of the last");
 
-pub(super) const DECAY: Key =
-    Key::choice("decay", &["mixed", "slow", "fast"], "slow forgets over thousands of tokens, fast within two");
+const DECAYS: &[&str] = &["mixed", "slow", "fast", "none"];
+const DECAY_HELP: &str = "slow forgets over thousands of tokens, fast within two";
+/// Mamba's step is never zero, so it always decays.
+pub(super) const DECAY: Key = Key::choice("decay", DECAYS.split_at(3).0, DECAY_HELP);
+pub(super) const DECAY_OR_NONE: Key = Key::choice("decay", DECAYS, DECAY_HELP);
 
 /// About how fast a head forgets.
 pub(super) fn rate(case: &Case, head: usize) -> f64 {

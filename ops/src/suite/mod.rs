@@ -4,9 +4,9 @@
 //! fault in every op.
 
 mod crossed;
-mod gpu;
 mod history;
 mod large;
+mod layers;
 mod pairwise;
 mod range;
 mod skinny;
@@ -66,7 +66,7 @@ impl Suite {
         }
         let mut cases: Vec<Case> = listed.into_iter().map(parse).chain(foreign.iter().flat_map(for_type)).collect();
         if self >= Suite::Standard && revision >= 2 {
-            cases.extend(gpu::keys(op).into_iter().map(parse));
+            cases.extend(layers::keys(op).into_iter().map(parse));
         }
         cases.retain(|case| seen.insert(case.clone()));
         cases
