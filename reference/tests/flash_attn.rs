@@ -99,11 +99,52 @@ fn faults_fail() {
         ("d=64,heads=6,kv_heads=2", Variant::HeadsInTurn),
         ("d=64,seqs=2,data=exact", Variant::MaskOfFirstSequence),
         ("d=64,sinks=yes", Variant::SinkTwice),
-        ("d=64,n=2,mask=blank", Variant::NanWhenBlank),
     ] {
         assert_eq!(ruling(keys, Variant::F16Sums), Ruling::Pass, "{keys}");
         assert_eq!(ruling(keys, variant), Ruling::Fail(Cause::Unknown), "{keys}");
     }
+}
+
+#[test]
+fn nan_for_a_fully_masked_query_is_named_and_hides_no_other_fault() {
+    let problem = problem("flash_attn/d=64,n=2,mask=blank", 0);
+    assert_eq!(judge(&problem, &kernel(&problem, Variant::F16Sums)).ruling, Ruling::Pass);
+    let mut values = kernel(&problem, Variant::NanWhenBlank);
+    assert_eq!(judge(&problem, &values).ruling, Ruling::Fail(Cause::MaskedQuery));
+    *values.last_mut().unwrap() = f32::NAN;
+    assert_eq!(judge(&problem, &values).ruling, Ruling::Fail(Cause::Unknown));
+}
+
+#[test]
+fn only_in_the_shape_of_latent_attention_may_values_be_read_from_the_keys() {
+    for (size, expected) in [("d=576,d_v=512", Ruling::Pass), ("d=192,d_v=128", Ruling::Fail(Cause::Unknown))] {
+        let [own, latent] = ["own", "keys"].map(|v| problem(&format!("flash_attn/{size},heads=2,kv=33,v={v}"), 0));
+        assert_eq!(judge(&own, &kernel(&own, Variant::F16Sums)).ruling, Ruling::Pass);
+        let from_keys = kernel(&latent, Variant::F16Sums);
+        assert_eq!(judge(&own, &from_keys).ruling, expected, "{size}");
+        let scaled: Vec<f32> = from_keys.iter().map(|value| 1.05 * value).collect();
+        assert_eq!(judge(&own, &scaled).ruling, Ruling::Fail(Cause::Unknown), "{size}");
+    }
+}
+
+#[test]
+fn a_loss_has_the_name_of_the_shortcut_that_made_it() {
+    assert_eq!(
+        ruling("type_k=q8_0,type_v=q8_0,n=4,data=outliers", Variant::Q8Query),
+        Ruling::Hazard(Cause::Q8Rounding)
+    );
+    // All that the sink leaves of some queries is under the range of f32.
+    let drowned = "type_k=f32,type_v=f32,d=256,heads=8,kv=1,seqs=8,mask=causal,sinks=yes,scale_d=1,data=peaked";
+    assert_eq!(ruling(drowned, Variant::F32), Ruling::Pass);
+}
+
+#[test]
+fn a_clamp_is_named_only_by_its_marks() {
+    let problem = problem("flash_attn/d=64,kv=512,mag=10,data=flat", 0);
+    let ruling =
+        |change: fn(f32) -> f32| judge(&problem, &right(&problem).into_iter().map(change).collect::<Vec<_>>()).ruling;
+    assert_eq!(ruling(|value| value.min(65504.0 / 512.0)), Ruling::Hazard(Cause::F16Clamp));
+    assert_eq!(ruling(|value| value / 2.0), Ruling::Hazard(Cause::Unknown));
 }
 
 #[test]

@@ -14,6 +14,8 @@ enum Variant {
     Recurrent,
     /// Each `exp` is two ulps high, as a GPU's may be.
     RoughExp,
+    /// Each `exp` is cut to 13 bits.
+    NativeExp,
     /// Tokens of a chunk are solved together from the state at its start, with decays from running sums.
     Chunked,
     HeadsInBlocks,
@@ -32,7 +34,11 @@ fn kernel(problem: &Problem, variant: Variant) -> Vec<f32> {
     let Params { d, heads, kv_heads, n, seqs, gates, .. } = params;
     let [q, k, v, g, beta, initial] = std::array::from_fn(|slot| rows(&problem.inputs[slot], 0));
     let mut out = vec![0.0; params.state_start()];
-    let exp = |x: f32| x.exp() * if variant == Variant::RoughExp { 1.0 + 2.0 * f32::EPSILON } else { 1.0 };
+    let exp = |x: f32| match variant {
+        Variant::RoughExp => x.exp() * (1.0 + 2.0 * f32::EPSILON),
+        Variant::NativeExp => native_exp(x),
+        _ => x.exp(),
+    };
     let chunk = if variant == Variant::Chunked { 64 } else { 1 };
     for (seq, head) in (0..seqs * heads).map(|at| (at / heads, at % heads)) {
         let own = |token: usize| (seq * n + token) * heads + head;
@@ -95,7 +101,7 @@ proptest! {
         gate in prop::sample::select(&["scalar", "channel"][..]),
         decay in prop::sample::select(&["mixed", "slow", "fast"][..]),
         data in prop::sample::select(&["exact", "normal", "outliers"][..]),
-        variant in prop::sample::select(&[Variant::Recurrent, Variant::RoughExp, Variant::Chunked][..]),
+        variant in prop::sample::select(&[Variant::Recurrent, Variant::RoughExp, Variant::NativeExp, Variant::Chunked][..]),
         seed: u64,
     ) {
         let problem = problem(&format!("gdn/d={d},heads=3,kv_heads=1,n={n},gate={gate},decay={decay},data={data}"), seed);
@@ -113,4 +119,11 @@ fn faults_fail_in_the_output_or_in_the_state() {
     }
     let transposed = judge(&problem, &kernel(&problem, Variant::TransposedFinalState));
     assert!(matches!(transposed.ruling, Ruling::Fail(_)) && transposed.worst.tensor == "state");
+}
+
+#[test]
+fn without_decay_a_gate_for_each_channel_has_the_limits_of_f32() {
+    let problem = problem("gdn/d=32,heads=2,n=65,gate=channel,decay=none", 0);
+    assert_eq!(judge(&problem, &kernel(&problem, Variant::NativeExp)).ruling, Ruling::Pass);
+    assert!(matches!(judge(&problem, &kernel(&problem, Variant::F16State)).ruling, Ruling::Fail(_)));
 }

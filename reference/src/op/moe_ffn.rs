@@ -21,6 +21,8 @@ struct Layer {
     down: Product,
     /// One for each expert of each token.
     weights: Vec<Bounded>,
+    /// For each of those, the mean square that such gates and such operands usually give its hidden values.
+    usual_hidden: Vec<f64>,
     expected: Expected,
 }
 
@@ -46,7 +48,11 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let values = (0..tokens.len() * k).map(value).collect();
     let pooling = Pooling::Noise { sources: tokens.len() as f64 };
     let expected = Expected { name: "out", shape: [k, n, 1, 1], axes: ["row", "token", "", ""], values, pooling };
-    Layer { dtype, used, gate, up, down, weights, expected }
+    // SiLU keeps at least a quarter of the energy of a gate of random sign.
+    let usual = |at: usize| (gate.scale(at) * up.scale(at)).powi(2) / 4.0;
+    let mean = |place: usize| (place * ff..(place + 1) * ff).map(usual).sum::<f64>() / ff as f64;
+    let usual_hidden = (0..weights.len()).map(mean).collect();
+    Layer { dtype, used, gate, up, down, weights, usual_hidden, expected }
 }
 
 /// For an output value, each of its token's places among all tokens' experts, and its index in the last product.
@@ -76,9 +82,13 @@ impl Model for Layer {
         }
     }
 
+    /// A few hidden values may all be small by chance, as a product's sum may cancel.
     fn scale(&self, position: usize) -> f64 {
-        let places = places(position, self.expected.shape[0], self.used);
-        places.map(|(place, at)| (self.weights[place].value * self.down.scale(at)).powi(2)).sum::<f64>().sqrt()
+        let square = |(place, at): (usize, usize)| {
+            let usual = self.down.site(at).row.energy * self.usual_hidden[place];
+            self.weights[place].value.powi(2) * self.down.scale(at).powi(2).max(usual)
+        };
+        places(position, self.expected.shape[0], self.used).map(square).sum::<f64>().sqrt()
     }
 
     fn may_underflow(&self, shortcuts: Shortcuts, position: usize) -> bool {

@@ -3,9 +3,9 @@
 //! OpenCL and SYCL promise no accuracy for theirs, and ggml uses it in `soft_max`, `gdn` and `swiglu_oai`. An answer that
 //! needs these terms passes as `f16-operands`.
 
-/// Its relative error. The coarsest in use is a cubic for `2^x` on [-1/2, 1/2] that is exact at 0, and the best such
-/// cubic is off by 1.0e-4. This is the next power of two.
-const NATIVE: f64 = 1.0 / (1u64 << 13) as f64;
+/// Its relative error: 12 bits, as x86's approximate instructions have. The coarsest that ggml runs on is that of Intel's
+/// CPU runtime, which is off by up to 2.3e-4 on [-80, 0], and exact at 0.
+const NATIVE: f64 = 1.0 / (1u64 << 12) as f64;
 
 /// The share by which it may be off at this argument.
 pub(crate) fn native_error(argument: f64) -> f64 {

@@ -40,6 +40,8 @@ pub(crate) struct Query {
     pub terms: f64,
     /// The sum of the weights while the largest is still 1.
     pub raw_sum: f64,
+    /// The same with the sink, which a kernel adds last.
+    pub divisor: f64,
     /// The sums of `p²` and of `p⁴`.
     pub weight_energy: f64,
     pub weight_fourth: f64,
@@ -78,8 +80,16 @@ pub(crate) struct Site<'a> {
 impl Site<'_> {
     /// Whether a sum of values can leave the range of f16 before it is divided by the sum of the weights.
     pub fn may_overflow(&self) -> bool {
-        let reach = (self.value.abs() + 4.0 * self.energy.sqrt()) * self.query.raw_sum;
-        reach.max(self.query.largest_value) >= F16_MAX * (1.0 - 2.0 * U_BF16)
+        let Query { divisor, visible, largest_value, value_square, .. } = *self.query;
+        let whole = (self.value.abs() + 4.0 * self.energy.sqrt()) * divisor;
+        // Until it meets the largest logit, an online softmax may give every key a weight of 1.
+        let early = (visible * largest_value).min(2.0 * largest_value + 4.0 * (visible * value_square).sqrt());
+        whole.max(early).max(largest_value) >= F16_MAX * (1.0 - 2.0 * U_BF16)
+    }
+
+    /// The magnitude of the sum of values before it is divided.
+    pub fn undivided(&self) -> f64 {
+        (self.value.abs() * self.query.divisor).min(self.query.raw_sum * self.query.largest_value)
     }
 
     /// What is lost if every f16 subnormal is flushed: variance, and bias. Small weights go, with or without their

@@ -9,6 +9,11 @@ use super::{U_F32, exp::native_error};
 /// A chunked kernel takes decays as differences of running sums of the gates, over this many tokens.
 pub(crate) const CHUNK: usize = 64;
 
+/// The share of an answer's squared error that may be left once its decays have been fitted, for a native `exp` to be
+/// what caused it. With such an `exp` only the noise of f32 is left, which is far under a tenth of any error that f32's
+/// limits do not cover. Any other noise has `d` times the freedom of the decays, and nearly all of it is left.
+pub(crate) const UNEXPLAINED_SHARE: f64 = 0.1;
+
 /// What one token does to every row of a head's state.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Step {

@@ -41,6 +41,14 @@ pub(crate) fn ladder(weights: DType, f32_precision: bool, answer: Fingerprint) -
     rungs
 }
 
+/// What a recorded product of f32 weights may do besides, unless it asks for f32 precision.
+///
+/// ggml promises an f32 accumulator only on request, and Vulkan with cooperative matrices gives every router one of f16.
+/// A generated case reports that as a property of the build. In a model's run it would be a false lead.
+pub(crate) fn unpromised_accumulator() -> (Class, Shortcuts) {
+    (Class::F16Accumulator, Shortcuts { f16_operands: true, f16_accumulator: true, ..Shortcuts::default() })
+}
+
 /// The loosest contract that any product has with such weights: that of 16 bits at the default precision.
 pub(crate) fn widest_ladder(weights: DType, answer: Fingerprint) -> Vec<(Class, Shortcuts)> {
     ladder(if weights == DType::F32 { DType::F16 } else { weights }, false, answer)
@@ -93,7 +101,7 @@ pub(crate) struct Token {
     pub q8_subnormal: f64,
     /// Whether 4-bit quantization keeps every value: all have one magnitude, 6 times a power of two.
     pub fits_fp4: bool,
-    /// The largest magnitude of the sum of a block of 32.
+    /// The largest magnitude of the sum of a block of 32, or of half of one.
     pub largest_block_sum: f64,
 }
 

@@ -64,3 +64,8 @@ pub fn answer(problem: &Problem, values: &[Vec<f64>]) -> Vec<Vec<u8>> {
 pub fn to_f16(value: f32) -> f32 {
     f16::from_f32(value).to_f32()
 }
+
+/// An `exp` that is cut to 13 bits.
+pub fn native_exp(x: f32) -> f32 {
+    f32::from_bits(x.exp().to_bits() & !0x7FF)
+}

@@ -152,10 +152,7 @@ impl Oracle for Attention {
     }
 
     fn largest_intermediate(&self) -> f64 {
-        (0..self.moments.len())
-            .map(|index| self.site(index))
-            .map(|site| site.value.abs() * site.query.raw_sum)
-            .fold(0.0, f64::max)
+        (0..self.moments.len()).map(|index| self.site(index).undivided()).fold(0.0, f64::max)
     }
 
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {

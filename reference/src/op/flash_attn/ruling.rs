@@ -28,10 +28,7 @@ fn out_of_range(attention: &Attention, got: &[f64], misfit: &Fit, allowances: &[
     let expected = &attention.expected;
     let is_exposed = |at| attention.site(at).may_overflow();
     let wrong = range::wrong_where_exposed(expected, got, misfit, is_exposed, |at| allowances[at])?;
-    range::overflow_cause(expected, got, &wrong, |at| {
-        let site = attention.site(at);
-        site.value.abs() * site.query.raw_sum > F16_MAX
-    })
+    range::overflow_cause(expected, got, &wrong, |at| attention.site(at).undivided() > F16_MAX)
 }
 
 fn by_precision(attention: &Attention, got: &[f64], loosest: Class) -> Judgement {

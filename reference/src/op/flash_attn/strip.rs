@@ -173,6 +173,7 @@ impl<'a> Strip<'a> {
             *query = Query {
                 visible: visible[lane],
                 raw_sum: sum[lane],
+                divisor,
                 weight_energy: energy[lane] * share,
                 weight_fourth: fourth[lane] * share * share,
                 small_mass: small_mass[lane] / divisor,

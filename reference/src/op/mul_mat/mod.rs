@@ -80,6 +80,7 @@ pub(super) struct Product {
     weights: DType,
     row_len: usize,
     f32_precision: bool,
+    is_recorded: bool,
     /// One for each output value.
     moments: Vec<Moments>,
     /// For each output value, if ops are fused with the product: what they add, and the sum of those magnitudes.
@@ -139,12 +140,23 @@ impl Product {
             Pooling::Noise { sources: (tokens.iter().map(|(token, _)| token.terms).sum::<f64>() / uses).max(1.0) };
         let expected = Expected { name: "out", shape: shape.sizes, axes: shape.axes, values, pooling };
         let (weights, row_len) = (w.layout.dtype, w.layout.shape[0]);
-        Product { expected, weights, row_len, f32_precision: false, moments, addends: Vec::new(), rows, tokens }
+        Product {
+            expected,
+            weights,
+            row_len,
+            f32_precision: false,
+            is_recorded: false,
+            moments,
+            addends: Vec::new(),
+            rows,
+            tokens,
+        }
     }
 
     /// A model's tokens may be all alike, so their errors are evidence only once.
     pub fn fit_to(&mut self, case: &Case) {
-        if case.is_recorded() {
+        self.is_recorded = case.is_recorded();
+        if self.is_recorded {
             self.expected.pooling = Pooling::Rows { sources: self.row_len.min(self.expected.shape[0]) as f64 };
         }
     }

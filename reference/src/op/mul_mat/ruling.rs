@@ -1,5 +1,6 @@
 //! The ruling on a product: which class explains its errors and, if none does, whether the range of f16 does.
 
+use conform_ops::DType;
 use half::{bf16, f16};
 
 use super::Product;
@@ -8,7 +9,7 @@ use crate::{
     judge::{Fit, Model, range},
     precision::{
         Allowance, F16_MAX, Shortcuts, U_F32,
-        mul_mat::{Fingerprint, after_additions, ladder, widest_ladder},
+        mul_mat::{Fingerprint, after_additions, ladder, unpromised_accumulator, widest_ladder},
     },
 };
 
@@ -58,8 +59,11 @@ fn fingerprint(product: &Product, got: &[f64]) -> Fingerprint {
 
 pub(super) fn judge(product: &Product, got: &[f64], loosest: Class) -> Judgement {
     let fingerprint = fingerprint(product, got);
-    let ladders =
-        [ladder(product.weights, product.f32_precision, fingerprint), widest_ladder(product.weights, fingerprint)];
+    let mut contract = ladder(product.weights, product.f32_precision, fingerprint);
+    if product.is_recorded && product.weights == DType::F32 && !product.f32_precision {
+        contract.push(unpromised_accumulator());
+    }
+    let ladders = [contract, widest_ladder(product.weights, fingerprint)];
     range::rule(&product.expected, got, range::at_most(loosest, ladders), product, |misfit, allowances| {
         out_of_range(product, got, misfit, allowances)
     })

@@ -105,7 +105,12 @@ fn measure(values: &[Lanes]) -> Lanes<Token> {
     for block in values.chunks(Q8_BLOCK) {
         let (local, mut sum) = (largest(block), [0.0; LANES]);
         let threshold = lanes(|lane| if local[lane] < 127.0 * F16_MIN_NORMAL { f64::INFINITY } else { F16_MIN_NORMAL });
-        for column in block {
+        // The kernels of q2_K keep a sum for each half of a block.
+        let mut first_half = [0.0; LANES];
+        for (index, column) in block.iter().enumerate() {
+            if index == Q8_BLOCK / 2 {
+                first_half = sum;
+            }
             for lane in 0..LANES {
                 let size = column[lane].abs();
                 let (is_term, code) = (size != 0.0, size * per_step[lane]);
@@ -117,7 +122,8 @@ fn measure(values: &[Lanes]) -> Lanes<Token> {
                 sum[lane] += column[lane];
             }
         }
-        block_sum = lanes(|lane| larger(block_sum[lane], sum[lane].abs()));
+        let halves = lanes(|lane| larger(first_half[lane].abs(), (sum[lane] - first_half[lane]).abs()));
+        block_sum = lanes(|lane| larger(block_sum[lane], larger(sum[lane].abs(), halves[lane])));
     }
     lanes(|lane| {
         let values = gauge.lane(lane);

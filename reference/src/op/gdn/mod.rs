@@ -1,5 +1,7 @@
 //! The Gated DeltaNet recurrence, token by token, with a running bound on what f32 may lose.
 
+mod decays;
+
 use conform_ops::{Problem, gdn::Params};
 use ndarray::{Array1, Array4, ArrayView1, s};
 
@@ -8,7 +10,8 @@ use super::{
     scan::{self, Head, Sizes},
 };
 use crate::{
-    decode,
+    Cause, Class, Judgement, Ruling, decode,
+    judge::Limits,
     precision::{
         exact,
         gdn::{CHUNK, RowError, Step},
@@ -66,5 +69,28 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let mut parts = scan::run(sizes, true, |seq, head| scan_head(params, &inputs, seq, head));
     let states = parts.split_off(1);
     parts.extend(states.into_iter().map(|state| state.on_row_norms()));
-    parts
+    Scan { params, inputs, parts }
+}
+
+struct Scan {
+    params: Params,
+    inputs: [Array4<f64>; 6],
+    parts: Vec<Limits>,
+}
+
+impl Oracle for Scan {
+    fn values(&self) -> Vec<Vec<f64>> {
+        self.parts.values()
+    }
+
+    /// A native `exp` can add up over the tokens to more than a state in f16 loses. So an answer that needs its allowance
+    /// must also have its form. With a gate for each channel there are too many unknowns to tell.
+    fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
+        let judgement = self.parts.judge(got, loosest);
+        let needs_form = judgement.class == Some(Class::F16Operands) && self.params.gates == 1;
+        if !needs_form || decays::explain(self.params, &self.inputs, &got[0], &self.values()[0]) {
+            return judgement;
+        }
+        Judgement { ruling: Ruling::Fail(Cause::Unknown), class: None, ..self.parts.judge(got, Class::F32) }
+    }
 }
