@@ -135,8 +135,12 @@ impl Experiments<'_, '_> {
         // A power of two changes no rounding, so only the end of a range can notice one.
         let usual = changed(self.case, &["mag", "mag_w"], |value| value.max(0));
         let larger = changed(self.case, &["mag"], |value| value + SHIFT);
-        if self.any_relieves(usual.into_iter().chain(larger))? {
+        if self.any_relieves(usual.clone().into_iter().chain(larger))? {
             return Some(Cause::F16Underflow);
+        }
+        // The allowance for underflow can hide which class the errors are of.
+        if let Some(usual) = usual {
+            return Some(confirm(self.prober, &usual).map_or(Cause::Unknown, |confirmed| confirmed.cause));
         }
         let is_of = |class: Class| self.result.class == Some(class.to_string());
         let rounding = match has_cause(&self.result, Cause::Q8Rounding) || is_of(Class::Q8Activations) {

@@ -1,6 +1,8 @@
 //! Tests of the real binary. They are one program, so that it is linked once.
 
 mod builds;
+mod causes;
+mod contracts;
 mod cuda;
 mod faults;
 mod gate;
@@ -10,10 +12,12 @@ mod known;
 mod layout;
 mod left_out;
 mod ours;
+mod random;
 mod revision;
 mod robust;
 mod rpc;
 mod search;
+mod stand_in;
 mod stored;
 mod support;
 mod trace;

@@ -144,6 +144,17 @@ fn other_faults_are_named_with_their_node() {
 }
 
 #[test]
+fn a_node_with_a_source_or_a_parameter_that_we_do_not_know_is_not_judged() {
+    let folder = Folder::new();
+    let Some(command) = trace(&folder, "", "b9222/bin", "hybrid-f16", 0) else { return };
+    let run = finish(&folder, with_fault(command, "extended"));
+    assert!(run.list("findings").is_empty(), "{}", run.stdout);
+    for words in ["mul_mat: it has a source that conform does not know", "l2_norm: it has a parameter that"] {
+        assert!(run.stdout.contains(words), "{}", run.stdout);
+    }
+}
+
+#[test]
 fn what_computes_no_graph_cannot_be_tested() {
     let folder = Folder::new();
     folder.write("main.c", "int main(void) { return 0; }");
