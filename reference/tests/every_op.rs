@@ -2,7 +2,7 @@
 
 mod support;
 
-use conform_ops::{Case, Op, Output, Suite};
+use conform_ops::{Case, Op, Output, Suite, Value};
 use conform_reference::{Cause, Class, Reference, Ruling};
 use proptest::{prelude::*, sample::Index, test_runner::TestRunner};
 use support::*;
@@ -39,12 +39,11 @@ fn the_right_answer_passes_and_one_wrong_value_fails() {
             let largest = written.iter().map(|&at| last[at].abs()).fold(rms(last), f64::max);
             // 4-bit activations may be off by several times a value, so nothing smaller would do for every case.
             last[*position.get(&written)] += 4.0 * largest + 1e-3;
-            prop_assert_eq!(
-                reference.judge(&answer(&problem, &values)).ruling,
-                Ruling::Fail(Cause::Unknown),
-                "{}",
-                case
-            );
+            let ruling = reference.judge(&answer(&problem, &values)).ruling;
+            // Where f16 would lose all of a result, any loss looks like that.
+            let is_tiny = ["mag", "mag_w"].iter().any(|key| case.get(key).is_some_and(|mag| *mag < Value::Int(-8)));
+            let is_lost = is_tiny && ruling == Ruling::Hazard(Cause::F16Underflow);
+            prop_assert!(ruling == Ruling::Fail(Cause::Unknown) || is_lost, "{}: {:?}", case, ruling);
             Ok(())
         };
         TestRunner::new(seeded(40)).run(&inputs, property).unwrap();

@@ -97,13 +97,16 @@ fn a_softmax_may_hold_its_exponents_at_minus_80_and_have_a_native_exp() {
         assert_eq!(judge(&problem, &soft_max(&problem, -70.0, f32::exp)).ruling, Ruling::Fail(Cause::Unknown));
     }
     let problem = problem("soft_max/heads=2,n=9,kv=64,mask=causal", 0);
-    assert!(matches!(judge(&problem, &soft_max(&problem, -80.0, |x| to_f16(x.exp()))).ruling, Ruling::Fail(_)));
+    assert!(matches!(
+        judge(&problem, &soft_max(&problem, -80.0, |x| half::bf16::from_f32(x.exp()).to_f32())).ruling,
+        Ruling::Fail(_)
+    ));
 }
 
 #[test]
 fn swiglu_in_f16_passes_until_its_exp_overflows() {
     let ruling = |data: &str, gain: f32| {
-        let problem = problem(&format!("glu/type=f16,d=512,data={data}"), 0);
+        let problem = problem(&format!("glu/type=f16,d=8192,data={data}"), 0);
         let [gate, up] = [0, 1].map(|slot| rows(&problem.inputs[slot], 0).concat());
         let silu = |x: f32| to_f16(x / to_f16(1.0 + to_f16((-x).exp())));
         let values = gate.iter().zip(up).map(|(gate, up)| f64::from(gain * silu(*gate) * up)).collect();

@@ -99,6 +99,7 @@ functions! {
     quantize_init(c_int);
     quantize_chunk(c_int, *const f32, *mut c_void, i64, i64, i64, *const f32) -> usize;
     nbytes(Tensor) -> usize;
+    is_contiguous_1(Tensor) -> bool;
     op_desc(Tensor) -> *const c_char;
     set_name(Tensor, *const c_char) -> Tensor;
     new_tensor_4d(Handle, c_int, i64, i64, i64, i64) -> Tensor;

@@ -124,6 +124,12 @@ impl Graph {
         strides
     }
 
+    /// Whether this build finds its rows evenly spaced. Older ones are stricter about dimensions of size 1.
+    pub fn has_even_rows(&self, tensor: Tensor) -> bool {
+        // SAFETY: the tensor lives in this context.
+        unsafe { (self.build.api.is_contiguous_1)(tensor) }
+    }
+
     /// Whether a node reads a tensor.
     pub fn reads(&self, node: Tensor, tensor: Tensor) -> bool {
         // SAFETY: the node lives in this context.

@@ -92,7 +92,10 @@ impl Experiments<'_, '_> {
             for low in [0, LEAST_MAGNITUDE].into_iter().filter(|low| *low < high) {
                 if is_in_range(&self.run(&axis.at(low)?)?) {
                     let (_, first) = axis.bisect(low, high, |case| Some(!is_in_range(&self.run(&case)?)))?;
-                    return Some(axis.at(first));
+                    // An answer that is wrong at every scale can hide in the allowance for underflow, and is then a
+                    // failure where that ends.
+                    let first = axis.at(first)?;
+                    return Some((self.run(&first)?.verdict == Verdict::Hazard).then_some(first));
                 }
             }
         }

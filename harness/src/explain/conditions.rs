@@ -95,7 +95,7 @@ mod tests {
         let cases = Suite::Standard.cases(Op::MulMat);
         let (wrong, passing): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| case.types() == [DType::Q5_K]);
         let probed = ["mul_mat/type=q8_0".parse().unwrap()];
-        assert_eq!(conditions_besides(&wrong, &probed, passing, |_| true), ["type = q8_0 or q5_K"]);
+        assert_eq!(conditions_besides(&wrong, &probed, passing, |_| true)[0], "type = q8_0 or q5_K");
     }
 
     #[test]

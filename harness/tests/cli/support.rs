@@ -132,7 +132,7 @@ impl Run {
     /// Runs a command as it is.
     pub fn plain(mut command: Command) -> Run {
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Run { code: output.status.code().expect("no signal"), stdout, stderr, json: Value::Null }
     }
 

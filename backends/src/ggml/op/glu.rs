@@ -5,10 +5,13 @@ use conform_ops::{
     glu::{ALPHA, Kind, LIMIT, Params},
 };
 
-use super::{Graph, Outputs};
+use super::{Graph, Outputs, lacks};
 
 pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
     let Params { kind, swapped, .. } = Params::of(&problem.case);
+    if !graph.inputs.iter().all(|&input| graph.has_even_rows(input)) {
+        return lacks("gated unit on rows that are not evenly spaced");
+    }
     let name = match kind {
         Kind::Swiglu => "ggml_swiglu",
         Kind::Reglu => "ggml_reglu",
