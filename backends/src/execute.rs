@@ -74,11 +74,19 @@ pub struct Answer {
 /// NaN in every float type, so a kernel that reads past a tensor spoils its result. Each slot has its own, so a
 /// kernel that carries one slot's guard into another's does not go unseen.
 fn guard(slot: usize) -> Vec<u8> {
-    [0xE0 | slot as u8, 0x7F].repeat(GUARD_BYTES / 2)
+    [0xE0 | (slot % 32) as u8, 0x7F].repeat(GUARD_BYTES / 2)
 }
 
-/// Computes every round of a problem.
+/// Computes every round of a problem. A recorded node runs on its own build exactly as it was.
 pub fn execute(backend: &mut dyn Backend, problem: &Problem) -> Result<Answer, Refusal> {
+    let Some(original) = problem.case.original().filter(|original| backend.has_made(original)) else {
+        return execute_as_it_is(backend, problem);
+    };
+    let answer = execute_as_it_is(backend, &original.expand(problem))?;
+    Ok(Answer { outputs: vec![original.answer(&answer.outputs[0]).into()], ..answer })
+}
+
+fn execute_as_it_is(backend: &mut dyn Backend, problem: &Problem) -> Result<Answer, Refusal> {
     let mut launch = backend.prepare(problem)?;
     let names = problem.inputs.iter().map(|input| &input.name).chain(problem.outputs.iter().map(|output| &output.name));
     let names: Vec<&String> = names.collect();

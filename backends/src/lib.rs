@@ -15,7 +15,7 @@ mod target;
 mod vulkan;
 mod witness;
 
-use conform_ops::{Case, DType, Op, Problem, rope};
+use conform_ops::{Case, DType, Op, Problem, graph::Original, rope};
 pub use cpu::Planted;
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
 pub use ggml::Codec;
@@ -34,6 +34,12 @@ pub trait Backend {
     /// Describes the problem to the library, and runs no kernel. If the process dies here, the library has the op in
     /// a form that we do not know, and its kernels are not to blame.
     fn rehearse(&mut self, _problem: &Problem) {}
+
+    /// Whether this is the very build that a node was recorded from.
+    #[doc(hidden)]
+    fn has_made(&self, _original: &Original) -> bool {
+        false
+    }
 
     /// Puts bytes into device memory of their own, where they stay for as long as the backend is open.
     fn place_witness(&mut self, _bytes: &[u8]) -> Result<(), Refusal> {
@@ -83,7 +89,8 @@ fn refuse_what_we_lack(case: &Case) -> Result<(), Refusal> {
     const OF_GGML: &str = "only llama.cpp builds run this form of the op";
     let has = |keys: &[&str]| case.options().any(|key| keys.contains(&key.name()));
     let reason = match case.op() {
-        Op::Elementwise => "only llama.cpp builds run this op",
+        op if !op.is_of_every_backend() => "only llama.cpp builds run this op",
+        _ if case.is_for_ggml_alone() => OF_GGML,
         Op::SetRows
             if !DType::CACHE.contains(&case.types()[0])
                 || has(&["outer", "broadcast", "broadcast_outer", "type_x", "view_ids"]) =>

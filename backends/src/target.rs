@@ -186,6 +186,14 @@ impl Target {
         }
     }
 
+    /// Why it declines a case, if that can be said without opening it.
+    #[doc(hidden)]
+    pub fn declines(&self, case: &conform_ops::Case) -> Option<crate::Refusal> {
+        crate::refuse_what_we_lack(case)
+            .err()
+            .filter(|_| self.family() != Family::Ggml && !case.op().is_of_every_backend())
+    }
+
     /// Loads the target's library, and no device, for its own types. Our kernels have none.
     pub fn codec(&self) -> Result<Codec, String> {
         match &self.address {

@@ -18,7 +18,7 @@ from pathlib import Path
 from launches import Keys, parse
 
 HERE = Path(__file__).resolve().parent
-PRESETS = HERE.parents[1] / "harness/src/triage/presets.toml"
+PRESETS = HERE.parents[1] / "harness/src/source/triage/presets.toml"
 CACHE = Path(os.environ.get("CONFORM_CACHE", Path.home() / ".cache/conform"))
 REQUIRED_PERCENT = 90
 

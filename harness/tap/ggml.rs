@@ -124,10 +124,12 @@ pub struct Table {
 impl Table {
     fn place(&mut self, tensor: Tensor) -> usize {
         if tensor.is_null() {
-            usize::MAX
-        } else {
-            *self.places.entry(tensor).or_insert_with(|| (self.tensors.push(tensor), self.tensors.len() - 1).1)
+            return usize::MAX;
         }
+        *self.places.entry(tensor).or_insert_with(|| {
+            self.tensors.push(tensor);
+            self.tensors.len() - 1
+        })
     }
 }
 
@@ -162,6 +164,7 @@ pub unsafe fn list(api: &Api, scheduler: Handle, graph: Handle, models: Vec<Vec<
             tensors.push(wire::Tensor {
                 name: text((api.get_name)(tensor)),
                 op: text((api.op_desc)(tensor)),
+                op_number: (*tensor).op,
                 dtype: text((api.type_name)((*tensor).dtype)),
                 shape: (*tensor).shape,
                 strides: (*tensor).strides,
@@ -170,6 +173,8 @@ pub unsafe fn list(api: &Api, scheduler: Handle, graph: Handle, models: Vec<Vec<
                 flags: (*tensor).flags,
                 sources: (*tensor).sources.map(|source| table.place(source)),
                 owner: table.place(owner),
+                offset: (*tensor).view_offset,
+                address: (*tensor).data.addr(),
                 buffer: buffer.map(|buffer| text((api.backend_buffer_name)(buffer))).unwrap_or_default(),
                 is_weight: buffer.is_some_and(|buffer| (api.backend_buffer_get_usage)(buffer) == WEIGHTS),
                 has_extra: !owner.byte_add((api.tensor_overhead)() - HEADER_AND_TAIL).cast::<Handle>().read().is_null(),
@@ -185,9 +190,10 @@ pub unsafe fn list(api: &Api, scheduler: Handle, graph: Handle, models: Vec<Vec<
             Some(symbol(c"ggml_backend_load_all")).filter(|found| !found.is_null()).unwrap_or(api.nbytes as Handle),
             &mut info,
         );
-        let version =
-            std::mem::transmute::<Handle, Option<unsafe extern "C" fn() -> *const c_char>>(symbol(c"ggml_version"));
-        let version = version.map(|version| text(version())).unwrap_or_default();
-        (table, wire::Graph { library: bytes(info[0]), version, models, tensors, nodes, has_leaves })
+        let [version, commit] = [c"ggml_version", c"ggml_commit"].map(|name| {
+            let function = std::mem::transmute::<Handle, Option<unsafe extern "C" fn() -> *const c_char>>(symbol(name));
+            function.map(|function| text(function())).unwrap_or_default()
+        });
+        (table, wire::Graph { library: bytes(info[0]), version, commit, models, tensors, nodes, has_leaves })
     }
 }

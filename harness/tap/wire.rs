@@ -129,6 +129,8 @@ wired! {
         name: String,
         /// As ggml describes it: `MUL_MAT`, or for a unary op `SILU`.
         op: String,
+        /// The build's number for that op.
+        op_number: i32,
         dtype: String,
         shape: [usize; 4],
         strides: [usize; 4],
@@ -139,6 +141,10 @@ wired! {
         sources: [usize; 10],
         /// The tensor that owns its bytes, which may be itself.
         owner: usize,
+        /// From that one's first byte to its own.
+        offset: usize,
+        /// Of its first byte, on its device.
+        address: usize,
         /// The name of its buffer; empty if it has no memory.
         buffer: String,
         is_weight: bool,
@@ -155,6 +161,7 @@ wired! {
         /// The path of libggml.
         library: Vec<u8>,
         version: String,
+        commit: String,
         /// The paths of the GGUF files that the program has opened.
         models: Vec<Vec<u8>>,
         /// The nodes in their order, and then the other tensors.

@@ -7,10 +7,13 @@
     reason = "it holds two of conform's modules and calls a part of each"
 )]
 
-#[path = "../src/gguf.rs"]
-mod gguf;
-#[path = "../src/triage/mod.rs"]
-mod triage;
+#[path = "../src/source"]
+mod source {
+    pub mod gguf;
+    pub mod triage;
+}
+
+use source::{gguf, triage};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if bytes.starts_with(b"GGUF") {

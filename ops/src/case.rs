@@ -3,25 +3,63 @@
 //! Cases are key-value lists rather than one struct for each op, so that parsing, printing, filtering and
 //! varying a key are written once. Each op's module offers a typed view of its cases.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CaseError, Cost, DType, Key, Op, Problem, Value, data::Rng};
+use crate::{
+    CaseError, Cost, DType, Key, Keys, Layout, Op, Problem, Role, Value, data::Rng, error::require, graph::Original,
+};
 
 /// Inputs and outputs of one case may not exceed this many bytes. Beyond it no runner could hold them.
 const MAX_BYTES: f64 = (1u64 << 40) as f64;
 
 /// One test of one op. Every `Case` is well formed and obeys its op's shape rules.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "Stored")]
 pub struct Case {
     op: Op,
     values: Vec<Value>,
     /// Present if the data is a real model's: the bits of the parameters that no key can state.
     recorded: Option<Vec<(String, u32)>>,
+    /// The node that it was recorded from, exactly as that build had it.
+    pub(crate) original: Option<Arc<Original>>,
+    /// Whether its problem has that node's own tensors.
+    pub(crate) is_raw: bool,
+}
+
+/// A case as it was serialized, perhaps before its op gained keys.
+#[derive(Deserialize)]
+struct Stored {
+    op: Op,
+    values: Vec<Value>,
+    recorded: Option<Vec<(String, u32)>>,
+    #[serde(default)]
+    original: Option<Arc<Original>>,
+    #[serde(default)]
+    is_raw: bool,
+}
+
+impl From<Stored> for Case {
+    fn from(Stored { op, mut values, recorded, original, is_raw }: Stored) -> Case {
+        values.extend(op.keys().iter().skip(values.len()).map(Key::default));
+        Case { op, values, recorded, original, is_raw }
+    }
+}
+
+impl Op {
+    /// The case that has these values, and the defaults of the other keys.
+    #[doc(hidden)]
+    pub fn case(self, keys: &Keys) -> Result<Case, CaseError> {
+        Case::unchecked(self, self.keys().iter().map(Key::default).collect()).changed(keys)
+    }
 }
 
 impl Case {
+    fn unchecked(op: Op, values: Vec<Value>) -> Case {
+        Case { op, values, recorded: None, original: None, is_raw: false }
+    }
+
     /// The op under test.
     pub fn op(&self) -> Op {
         self.op
@@ -67,10 +105,73 @@ impl Case {
         if self.is_recorded() {
             return Err(CaseError::Impossible("a recorded case cannot be changed".to_owned()));
         }
-        let (index, mut changed) = (self.op.key_index(key)?, self.clone());
-        let foreign = if let Value::Type(dtype) = value { std::slice::from_ref(dtype) } else { &[] };
-        changed.values[index] = self.op.keys()[index].parse(&value.to_string(), foreign)?;
+        self.changed(&Keys::default().with(self.op.key(key)?.name(), value))
+    }
+
+    /// The same for several keys at once, and for a recorded case too: that can be cut down, laid out anew and scaled.
+    #[doc(hidden)]
+    pub fn varied(&self, keys: &Keys) -> Result<Case, CaseError> {
+        for (name, _) in keys.iter().filter(|_| self.is_recorded()) {
+            let role = self.op.key(name)?.role();
+            let is_free = role.is_extent() || role == Role::View || *name == "mag";
+            require(is_free, || format!("{name} of a recorded case cannot be changed"))?;
+        }
+        Ok(Case { original: None, ..self.changed(keys)? })
+    }
+
+    fn changed(&self, keys: &Keys) -> Result<Case, CaseError> {
+        let mut changed = self.clone();
+        for (name, value) in keys.iter() {
+            let index = self.op.key_index(name)?;
+            changed.values[index] = self.op.keys()[index].accept(value)?;
+        }
         changed.checked()
+    }
+
+    /// The same keys, on generated data.
+    #[doc(hidden)]
+    pub fn generated(&self) -> Case {
+        Case::unchecked(self.op, self.values.clone())
+    }
+
+    /// The keys that have a role, with their values.
+    #[doc(hidden)]
+    pub fn in_role(&self, role: Role) -> impl Iterator<Item = (&'static Key, &Value)> {
+        self.values().filter(move |(key, _)| key.role() == role)
+    }
+
+    /// The keys that its operands have by name, with their values.
+    fn of_operands(&self) -> impl Iterator<Item = (&'static Key, &Value)> {
+        self.values().skip(self.op.spec().keys.len())
+    }
+
+    fn of_operand(&self, prefix: &str, operand: &str) -> Option<&Value> {
+        self.of_operands().find(|(key, _)| key.name().strip_prefix(prefix) == Some(operand)).map(|(_, value)| value)
+    }
+
+    /// The view that an operand is given by name, if any.
+    pub(crate) fn view_of(&self, operand: &str) -> Option<&str> {
+        match self.of_operand("view_", operand) {
+            Some(Value::Choice(view)) if view != "none" => Some(view),
+            _ => None,
+        }
+    }
+
+    /// The magnitude that an operand is given by name.
+    pub(crate) fn magnitude_of(&self, operand: &str) -> i64 {
+        if let Some(Value::Int(magnitude)) = self.of_operand("mag_", operand) { *magnitude } else { 0 }
+    }
+
+    /// Whether some operand is given a view by name.
+    fn has_operand_views(&self) -> bool {
+        self.op.spec().operands.iter().any(|operand| self.view_of(operand.name).is_some())
+    }
+
+    /// Whether it has an op, or a form of one, that our own kernels are not meant to have.
+    #[doc(hidden)]
+    pub fn is_for_ggml_alone(&self) -> bool {
+        let has_later_form = self.options().any(|key| ["offset", "alpha", "limit"].contains(&key.name()));
+        !self.op.is_of_every_backend() || self.has_operand_views() || has_later_form
     }
 
     /// The case of tensors that were recorded from a model, whose id only describes them. `parameters` take the place
@@ -109,13 +210,21 @@ impl Case {
 
     /// What running the case takes, without generating it.
     pub fn cost(&self) -> Cost {
-        (self.op.spec().cost)(self)
+        let (spec, cost) = (self.op.spec(), (self.op.spec().cost)(self));
+        let viewed = spec.operands.iter().filter(|operand| self.view_of(operand.name).is_some());
+        Cost { bytes: cost.bytes + viewed.map(|operand| operand.bytes(self)).sum::<f64>(), ..cost }
     }
 
     /// The inputs of the case under a seed.
     pub fn generate(&self, seed: u64) -> Problem {
         // The stream does not depend on the sizes, so a smaller case holds a part of a larger one's data.
-        (self.op.spec().generate)(self, Rng::new(seed).named(self.op.name()))
+        let mut problem = (self.op.spec().generate)(self, Rng::new(seed).named(self.op.name()));
+        for input in &mut problem.inputs {
+            if let Some(view) = self.view_of(&input.name) {
+                *input = input.laid_out(Layout::view(input.layout.dtype, input.layout.shape, view));
+            }
+        }
+        problem
     }
 
     /// A number that depends on the id alone and never changes.
@@ -160,6 +269,12 @@ impl Case {
         if self.number(key) == 0.0 { otherwise } else { self.number(key) }
     }
 
+    /// Which of its choices a key has, from 0.
+    pub(crate) fn place_of(&self, key: &str) -> usize {
+        let listed = self.op.key(key).map(Key::listed).unwrap_or_default();
+        listed.iter().position(|choice| Some(choice) == self.get(key)).expect("a key has checked it")
+    }
+
     pub(crate) fn is_on(&self, key: &str) -> bool {
         self.choice(key) == "yes"
     }
@@ -179,7 +294,8 @@ impl Case {
     }
 
     fn checked(self) -> Result<Self, CaseError> {
-        (self.op.spec().check)(&self).map_err(CaseError::Impossible)?;
+        (self.op.spec().check)(&self)?;
+        self.op.spec().operands.iter().try_for_each(|operand| operand.check(&self))?;
         let bytes = self.cost().bytes;
         if bytes > MAX_BYTES {
             let tebibytes = bytes / MAX_BYTES;
@@ -201,21 +317,28 @@ impl Case {
     /// Reads an id, which may also name the types in `foreign`.
     pub fn parse(id: &str, foreign: &[DType]) -> Result<Case, CaseError> {
         let (op, pairs) = id.split_once('/').unwrap_or((id, ""));
-        let op: Op = op.trim().parse()?;
-        let keys = op.keys();
-        let mut given: Vec<Option<Value>> = vec![None; keys.len()];
+        let readings = Op::named(op.trim())?.into_iter().map(|op| op.case(&Keys::parse(op, pairs, foreign)?));
+        readings.reduce(Result::or).expect("a name has an op")
+    }
+}
+
+impl Keys {
+    /// Reads the part of an id after its slash.
+    pub fn parse(op: Op, pairs: &str, foreign: &[DType]) -> Result<Keys, CaseError> {
+        let mut keys = Keys::default();
         for pair in pairs.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
             let Some((name, text)) = pair.split_once('=') else {
                 let shown: String = pair.chars().take(64).collect();
                 return Err(CaseError::Malformed(format!("expected key=value, found `{}`", shown.escape_debug())));
             };
-            let index = op.key_index(name.trim())?;
-            if given[index].replace(keys[index].parse(text.trim(), foreign)?).is_some() {
-                return Err(CaseError::Malformed(format!("`{}` is given twice", keys[index].name())));
+            let key = op.key(name.trim())?;
+            let value = key.parse(text.trim(), foreign)?;
+            if keys.get(key.name()).is_some() {
+                return Err(CaseError::Malformed(format!("`{}` is given twice", key.name())));
             }
+            keys = keys.with(key.name(), value);
         }
-        let values = given.into_iter().zip(keys).map(|(value, key)| value.unwrap_or_else(|| key.default())).collect();
-        Case { op, values, recorded: None }.checked()
+        Ok(keys)
     }
 }
 

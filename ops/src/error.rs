@@ -59,3 +59,8 @@ pub enum CaseError {
     #[error("impossible shape: {0}")]
     Impossible(String),
 }
+
+/// Fails with a rule of an op unless it holds.
+pub(crate) fn require<S: Into<String>>(holds: bool, rule: impl FnOnce() -> S) -> Result<(), CaseError> {
+    if holds { Ok(()) } else { Err(CaseError::Impossible(rule().into())) }
+}

@@ -30,6 +30,38 @@ impl fmt::Display for Value {
     }
 }
 
+/// What a key stands for. Suites, the shrinker and samplers go by this, and not by its name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// How many tokens there are: the size at which backends change kernels.
+    Tokens,
+    /// The rows that each token has or meets.
+    Rows,
+    /// The length of a row.
+    Depth,
+    /// The length of a context.
+    Context,
+    /// Heads, sequences and other matrices that are computed alike.
+    Batch,
+    /// The size of an operand that is repeated to the size that this other key gives. 0 is that size.
+    Broadcast(&'static str),
+    /// A power of two on an operand's values.
+    Magnitude,
+    /// How an operand lies in memory.
+    View,
+    /// A tensor's type.
+    Type,
+    /// Anything else, such as a parameter, or a count that indices depend on.
+    Other,
+}
+
+impl Role {
+    /// Whether it is a size that leaves a valid problem when its tensors are cut down along it.
+    pub fn is_extent(self) -> bool {
+        matches!(self, Role::Tokens | Role::Rows | Role::Depth | Role::Context | Role::Batch)
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 enum Kind {
     Int {
@@ -47,6 +79,8 @@ enum Kind {
     View(&'static [&'static str]),
     /// Not negative. It is kept as text, in one spelling.
     Number(&'static str),
+    /// The same for any f32 but NaN.
+    Real(&'static str),
 }
 
 /// One parameter of an op.
@@ -55,6 +89,7 @@ pub struct Key {
     name: &'static str,
     help: &'static str,
     kind: Kind,
+    role: Role,
     always_printed: bool,
 }
 
@@ -62,10 +97,14 @@ impl Key {
     /// How many threads a CPU target uses.
     pub(crate) const THREADS: Key = Key::int("threads", 0, 0, 512, "threads of a CPU target; 0 is one a core");
 
-    pub(crate) const N: Key = Key::size("n", 1, "tokens").printed();
+    pub(crate) const N: Key = Key::size("n", 1, "tokens").with_role(Role::Tokens).printed();
     pub(crate) const IN_PLACE: Key =
         Key::choice("inplace", &["no", "yes"], "ggml overwrites a copy of x with the result");
-    pub(crate) const SEQS: Key = Key::size("seqs", 1, "sequences");
+    pub(crate) const SEQS: Key = Key::size("seqs", 1, "sequences").with_role(Role::Batch);
+
+    const fn new(name: &'static str, help: &'static str, kind: Kind) -> Key {
+        Key { name, help, kind, role: Role::Other, always_printed: false }
+    }
 
     /// The first profile is the default.
     pub(crate) const fn data(profiles: &'static [&'static str]) -> Key {
@@ -73,11 +112,11 @@ impl Key {
     }
 
     pub(crate) const fn weights(name: &'static str, default: DType, help: &'static str) -> Key {
-        Key { name, help, kind: Kind::Type { default, allowed: None }, always_printed: false }
+        Key::new(name, help, Kind::Type { default, allowed: None }).with_role(Role::Type)
     }
 
     pub(crate) const fn int(name: &'static str, default: i64, min: i64, max: i64, help: &'static str) -> Key {
-        Key { name, help, kind: Kind::Int { default, min, max }, always_printed: false }
+        Key::new(name, help, Kind::Int { default, min, max })
     }
 
     pub(crate) const fn size(name: &'static str, default: i64, help: &'static str) -> Key {
@@ -86,7 +125,7 @@ impl Key {
 
     /// A power of two by which a tensor's values are multiplied.
     pub(crate) const fn magnitude(name: &'static str, help: &'static str) -> Key {
-        Key::int(name, 0, -24, 24, help)
+        Key::int(name, 0, -24, 24, help).with_role(Role::Magnitude)
     }
 
     pub(crate) const fn dtype(
@@ -95,21 +134,34 @@ impl Key {
         allowed: &'static [DType],
         help: &'static str,
     ) -> Key {
-        Key { name, help, kind: Kind::Type { default, allowed: Some(allowed) }, always_printed: false }
+        Key::new(name, help, Kind::Type { default, allowed: Some(allowed) }).with_role(Role::Type)
     }
 
     /// The first choice is the default.
     pub(crate) const fn choice(name: &'static str, choices: &'static [&'static str], help: &'static str) -> Key {
-        Key { name, help, kind: Kind::Choice(choices), always_printed: false }
+        Key::new(name, help, Kind::Choice(choices))
     }
 
     /// The first view is the default.
     pub(crate) const fn view(name: &'static str, views: &'static [&'static str], help: &'static str) -> Key {
-        Key { name, help, kind: Kind::View(views), always_printed: false }
+        Key::new(name, help, Kind::View(views)).with_role(Role::View)
     }
 
     pub(crate) const fn number(name: &'static str, default: &'static str, help: &'static str) -> Key {
-        Key { name, help, kind: Kind::Number(default), always_printed: false }
+        Key::new(name, help, Kind::Number(default))
+    }
+
+    pub(crate) const fn real(name: &'static str, default: &'static str, help: &'static str) -> Key {
+        Key::new(name, help, Kind::Real(default))
+    }
+
+    /// A number from 0 up, such as a size whose 0 stands for another key's.
+    pub(crate) const fn count(name: &'static str, default: i64, help: &'static str) -> Key {
+        Key::int(name, default, 0, MAX_SIZE, help)
+    }
+
+    pub(crate) const fn with_role(self, role: Role) -> Key {
+        Key { role, ..self }
     }
 
     /// Spell the key out in every id. A key added to a released op must not be, or it would rename its cases.
@@ -120,6 +172,27 @@ impl Key {
     /// The key as it is written in an id.
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    #[doc(hidden)]
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    /// The values that it lists: its choices, its types or its named views.
+    #[doc(hidden)]
+    pub fn listed(&self) -> Vec<Value> {
+        match self.kind {
+            Kind::Choice(names) | Kind::View(names) => {
+                names.iter().map(|name| Value::Choice((*name).to_owned())).collect()
+            }
+            Kind::Type { allowed, .. } => allowed.unwrap_or(&DType::WEIGHTS).iter().copied().map(Value::Type).collect(),
+            Kind::Int { .. } | Kind::Number(_) | Kind::Real(_) => Vec::new(),
+        }
+    }
+
+    pub(crate) fn is_real(&self) -> bool {
+        matches!(self.kind, Kind::Number(_) | Kind::Real(_))
     }
 
     /// What the key means, in a few words.
@@ -133,7 +206,7 @@ impl Key {
             Kind::Int { default, .. } => Value::Int(default),
             Kind::Type { default, .. } => Value::Type(default),
             Kind::Choice(choices) | Kind::View(choices) => Value::Choice(choices[0].to_owned()),
-            Kind::Number(default) => Value::Choice(default.to_owned()),
+            Kind::Number(default) | Kind::Real(default) => Value::Choice(default.to_owned()),
         }
     }
 
@@ -154,12 +227,22 @@ impl Key {
             Kind::Choice(choices) => choices.join(", "),
             Kind::View(views) => format!("{}, or spelt out", views.join(", ")),
             Kind::Number(_) => "a number".to_owned(),
+            Kind::Real(_) => "any number".to_owned(),
         }
     }
 
     /// Whether every id spells the key out.
     pub fn is_always_printed(&self) -> bool {
         self.always_printed
+    }
+
+    /// A value as the key holds it, unless the key refuses it.
+    pub(crate) fn accept(&self, value: &Value) -> Result<Value, CaseError> {
+        match (self.kind, value) {
+            (Kind::Int { min, max, .. }, Value::Int(int)) if (min..=max).contains(int) => Ok(value.clone()),
+            (_, Value::Type(dtype)) => self.parse(dtype.name(), &[*dtype]),
+            _ => self.parse(&value.to_string(), &[]),
+        }
     }
 
     /// Reads a value of the key, which may be one of the types in `foreign`.
@@ -173,8 +256,14 @@ impl Key {
                 Ok(value) if (min..=max).contains(&value) => Ok(Value::Int(value)),
                 _ => Err(refuse(format!("a whole number from {min} to {max}"))),
             },
-            Kind::Type { allowed, .. } => match DType::parse(text, foreign)? {
-                dtype if allowed.is_none_or(|allowed| allowed.contains(&dtype)) => Ok(Value::Type(dtype)),
+            Kind::Type { allowed, .. } => match DType::parse(text, &[foreign, &integers(allowed)].concat())? {
+                dtype
+                    if allowed.map_or(dtype.is_foreign() || DType::WEIGHTS.contains(&dtype), |allowed| {
+                        allowed.contains(&dtype)
+                    }) =>
+                {
+                    Ok(Value::Type(dtype))
+                }
                 dtype if dtype.is_foreign() => Err(refuse("a type that we can decode".to_owned())),
                 _ => Err(refuse(format!("one of {}", self.accepts()))),
             },
@@ -184,6 +273,13 @@ impl Key {
                 }
                 Ok(number) if (1e-15..1.0).contains(&number) => Ok(Value::Choice(format!("{number:e}"))),
                 _ => Err(refuse("0, or a number from 1e-15 to 1e6".to_owned())),
+            },
+            Kind::Real(_) => match text.parse::<f32>() {
+                Ok(number) if number == 0.0 || (1e-3..1e6).contains(&number.abs()) => {
+                    Ok(Value::Choice(number.to_string()))
+                }
+                Ok(number) if !number.is_nan() => Ok(Value::Choice(format!("{number:e}"))),
+                _ => Err(refuse("a number".to_owned())),
             },
             Kind::Choice(choices) | Kind::View(choices) => {
                 let named =
@@ -195,4 +291,12 @@ impl Key {
             }
         }
     }
+}
+
+/// Those of some types that are no types of weights, and so have a name only where a key allows them.
+fn integers(allowed: Option<&[DType]>) -> Vec<DType> {
+    [DType::I32, DType::I64]
+        .into_iter()
+        .filter(|dtype| allowed.is_some_and(|allowed| allowed.contains(dtype)))
+        .collect()
 }

@@ -15,8 +15,9 @@ const OFFSET_ALIGNMENT: usize = 256;
 /// Cells of a KV cache beyond those in view.
 const CACHE_SLACK: usize = 32;
 
-/// A strided view of a contiguous parent tensor. Elements within a row are always adjacent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// A strided view of a contiguous parent tensor. In the ops of [`Op::all`](crate::Op::all), the
+/// elements of a row are always adjacent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Layout {
     /// The element type, of the view and of its parent.
     pub dtype: DType,
@@ -79,10 +80,7 @@ impl Layout {
             "pad2" => len * rows * (matrices + 1.0),
             "cache" => len * (rows + CACHE_SLACK as f64) * matrices,
             "window" => padded * (rows + OFFSET_ALIGNMENT as f64) * (matrices + 1.0),
-            _ => View::parse(name).unwrap_or_default().extent(dtype, shape)[..3]
-                .iter()
-                .map(|&size| size as f64)
-                .product(),
+            _ => View::parse(name).unwrap_or_default().elements(dtype, shape) / outer,
         };
         elements * outer * dtype.block_bytes() as f64 / dtype.block_len() as f64
     }
@@ -90,6 +88,50 @@ impl Layout {
     /// Whether the tensor is a plain one and not a view.
     pub fn is_contiguous(&self) -> bool {
         *self == Layout::contiguous(self.dtype, self.shape)
+    }
+
+    /// Whether the elements of a row are next to each other.
+    pub(crate) fn has_whole_rows(&self) -> bool {
+        self.strides[0] == self.dtype.block_bytes() || self.shape[0] == self.dtype.block_len()
+    }
+
+    /// The parent's bytes that hold the elements, in their order and in runs that have no gap.
+    #[doc(hidden)]
+    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (layout, blocks) = (*self, self.shape[0] / self.dtype.block_len());
+        let per_row = if self.has_whole_rows() { 1 } else { blocks };
+        let len = self.dtype.row_bytes(self.shape[0]) / per_row;
+        (0..self.rows() * per_row).map(move |run| {
+            let start = layout.row(run / per_row).start + run % per_row * layout.strides[0];
+            start..start + len
+        })
+    }
+
+    /// The elements out of the parent's bytes, without gaps.
+    #[doc(hidden)]
+    pub fn gather(&self, parent: &[u8]) -> Vec<u8> {
+        let mut dense = Vec::with_capacity(self.dtype.row_bytes(self.elements()));
+        self.runs().for_each(|run| dense.extend_from_slice(&parent[run]));
+        dense
+    }
+
+    /// The reverse: puts elements that have no gaps into the parent's bytes.
+    pub(crate) fn scatter(&self, mut dense: &[u8], parent: &mut [u8]) {
+        for run in self.runs() {
+            let (taken, rest) = dense.split_at(run.len());
+            parent[run].copy_from_slice(taken);
+            dense = rest;
+        }
+    }
+
+    /// The bytes from the start of the parent to the end of the last element, unless that overflows.
+    #[doc(hidden)]
+    pub fn end(&self) -> Option<usize> {
+        let mut sizes = self.shape;
+        sizes[0] /= self.dtype.block_len();
+        let reach =
+            |end: usize, (size, stride): (usize, usize)| end.checked_add(size.checked_sub(1)?.checked_mul(stride)?);
+        sizes.into_iter().zip(self.strides).try_fold(self.offset.checked_add(self.dtype.block_bytes())?, reach)
     }
 
     /// Bytes in the parent, gaps included.

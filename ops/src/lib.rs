@@ -8,11 +8,19 @@ pub mod codebook;
 mod data;
 mod dtype;
 mod error;
+#[doc(hidden)]
+pub mod graph;
 mod key;
+mod keys;
 mod layout;
 mod op;
+mod operand;
 mod problem;
+mod recording;
+mod registry;
 mod suite;
+#[doc(hidden)]
+pub mod table;
 mod vector;
 mod view;
 
@@ -23,6 +31,12 @@ pub use key::{Key, Value};
 pub use layout::Layout;
 pub use op::*;
 pub use problem::{Cost, Input, Output, Problem};
+pub use registry::Op;
 pub use suite::Suite;
 #[doc(hidden)]
-pub use vector::{Width, vectorized};
+pub use {
+    key::Role,
+    keys::{Keys, Setting},
+    vector::{Width, vectorized},
+    view::View,
+};

@@ -1,6 +1,6 @@
 //! A case with its data: everything a backend or the reference needs.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -56,6 +56,28 @@ impl Input {
     /// The parent's bytes in a round. Gaps between the rows of a view hold NaN.
     pub fn bytes(&self, round: usize) -> &[u8] {
         &self.versions[round.min(self.versions.len() - 1)]
+    }
+
+    /// The elements in a round, without gaps.
+    #[doc(hidden)]
+    pub fn dense(&self, round: usize) -> Cow<'_, [u8]> {
+        match self.layout.is_contiguous() {
+            true => Cow::Borrowed(self.bytes(round)),
+            false => Cow::Owned(self.layout.gather(self.bytes(round))),
+        }
+    }
+
+    /// The same elements in another layout of their type and shape.
+    pub(crate) fn laid_out(&self, layout: Layout) -> Input {
+        if layout == self.layout {
+            return self.clone();
+        }
+        let version = |round| {
+            let mut parent = vec![GAP; layout.bytes()];
+            layout.scatter(&self.dense(round), &mut parent);
+            ByteBuf::from(parent)
+        };
+        Input { layout, versions: Arc::new((0..self.versions.len()).map(version).collect()), ..self.clone() }
     }
 
     /// Whether the bytes must be uploaded before this round.

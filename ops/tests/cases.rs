@@ -91,7 +91,7 @@ fn decoding_and_a_prompt_have_the_same_weights() {
     for op in [Op::MulMat, Op::MulMatId, Op::MoeFfn] {
         let weights =
             |case: &Case| case.generate(0).inputs.into_iter().filter(|input| input.is_weight).collect::<Vec<_>>();
-        let turns: Vec<_> = Suite::Standard.cases(op).iter().rev().take(3).map(weights).collect();
+        let turns: Vec<_> = Suite::Standard.cases_at(1, op, &[]).iter().rev().take(3).map(weights).collect();
         assert!(!turns[0].is_empty() && turns[0] == turns[1] && turns[1] == turns[2], "{op}");
     }
 }

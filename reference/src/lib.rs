@@ -6,27 +6,63 @@
 
 mod decode;
 mod dense;
+mod graph;
 mod judge;
 mod op;
 mod precision;
 
-use conform_ops::{Layout, Output, Problem};
+use conform_ops::{DType, Layout, Op, Output, Problem};
 pub use decode::decode;
 pub use judge::{Cause, Check, Element, Judgement, Pattern, Ruling};
 pub use precision::Class;
+#[doc(hidden)]
+pub use precision::{F16_MAX, unwatched};
+
+/// Why no answer to a problem can be judged.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Unjudged {
+    #[error("conform has no reference for {0}")]
+    NoOracle(Op),
+    #[error("an index is out of range")]
+    Index,
+    #[error("the right answer is not finite")]
+    Unbounded,
+}
 
 /// The right answer to a problem, with what each precision class may lose of it.
 pub struct Reference {
     oracle: Box<dyn op::Oracle>,
     outputs: Vec<Layout>,
     rounds: usize,
+    /// Whether its result is a model's, in a type that was meant to hold it. A conversion may well be meant to give infinities.
+    must_fit: bool,
 }
 
 impl Reference {
     /// Computes the problem in f64.
+    ///
+    /// # Panics
+    /// If its tensors do not fit its op. Those of a generated problem do.
     pub fn new(problem: &Problem) -> Reference {
+        Reference::of(problem).unwrap_or_else(|reason| panic!("{}: {reason}", problem.case))
+    }
+
+    fn of(problem: &Problem) -> Result<Reference, Unjudged> {
+        let oracle = match problem.graph() {
+            Some(graph) => graph::oracle(problem, graph)?,
+            None => op::oracle(problem)?,
+        };
         let outputs = problem.outputs.iter().map(|output| output.layout).collect();
-        Reference { oracle: op::oracle(problem), outputs, rounds: problem.rounds() }
+        let must_fit = problem.case.is_recorded() && problem.case.op() != Op::Cpy;
+        Ok(Reference { oracle, outputs, rounds: problem.rounds(), must_fit })
+    }
+
+    /// The same, unless every answer would pass.
+    #[doc(hidden)]
+    pub fn checked(problem: &Problem) -> Result<Reference, Unjudged> {
+        let reference = Reference::of(problem)?;
+        if reference.oracle.is_unbounded() { Err(Unjudged::Unbounded) } else { Ok(reference) }
     }
 
     /// The right values of each output, round after round. Those that a kernel need not write are NaN.
@@ -59,11 +95,27 @@ impl Reference {
         let got: Vec<_> = self.outputs.iter().zip(&answer).map(|(layout, bytes)| decode(layout.dtype, bytes)).collect();
         let mut judgement = self.oracle.judge(&got, loosest);
         let poisoned = |bytes: &&[u8]| bytes.chunks_exact(4).any(|word| word == Output::POISON.to_le_bytes());
-        let Element { got, want, .. } = judgement.worst;
-        let is_like_poison = !want.is_nan() && (got.is_nan() || got == f64::from(Output::POISON));
+        let worst = &judgement.worst;
+        let is_like_poison = !worst.want.is_nan() && (worst.got.is_nan() || worst.got == f64::from(Output::POISON));
         if judgement.ruling != Ruling::Pass && is_like_poison && answer.iter().any(poisoned) {
             judgement.ruling = Ruling::Fail(Cause::UnwrittenOutput);
         }
-        judgement
+        if judgement.ruling == Ruling::Pass {
+            return judgement;
+        }
+        match self.pass_but_for_overflow(&got, loosest) {
+            // A model's values do not fit the tensor that it keeps them in.
+            Some(_) if self.must_fit => Judgement { ruling: Ruling::Hazard(Cause::F16Overflow), ..judgement },
+            // Ours do not, which is no fault of the kernel's.
+            Some(pass) => pass,
+            None => judgement,
+        }
+    }
+
+    /// The pass of an answer that is wrong only where its own type cannot hold the right values.
+    fn pass_but_for_overflow(&self, got: &[Vec<f64>], loosest: Class) -> Option<Judgement> {
+        let dtype = Some(self.outputs[0].dtype).filter(|dtype| *dtype != DType::F32 && got.len() == 1)?;
+        let mended = precision::storage::without_overflow(dtype, &self.values()[0], &got[0])?;
+        Some(self.oracle.judge(&[mended], loosest)).filter(|judgement| judgement.ruling == Ruling::Pass)
     }
 }

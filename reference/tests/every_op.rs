@@ -2,8 +2,8 @@
 
 mod support;
 
-use conform_ops::{Case, Op, Output, Suite, Value};
-use conform_reference::{Cause, Class, Reference, Ruling};
+use conform_ops::{Case, DType, Op, Output, Suite, Value};
+use conform_reference::{Cause, Class, Judgement, Reference, Ruling};
 use proptest::{prelude::*, sample::Index, test_runner::TestRunner};
 use support::*;
 
@@ -39,7 +39,12 @@ fn the_right_answer_passes_and_one_wrong_value_fails() {
             let largest = written.iter().map(|&at| last[at].abs()).fold(rms(last), f64::max);
             // 4-bit activations may be off by several times a value, so nothing smaller would do for every case.
             last[*position.get(&written)] += 4.0 * largest + 1e-3;
-            let ruling = reference.judge(&answer(&problem, &values)).ruling;
+            let Judgement { ruling, class, .. } = reference.judge(&answer(&problem, &values));
+            // An outlier may flush all of its 4-bit block, so there the error shows only in the class.
+            let has_outliers = case.get("data").is_some_and(|data| data.to_string() == "outliers");
+            if has_outliers && (ruling, class) == (Ruling::Pass, Some(Class::Fp4Activations)) {
+                return Ok(());
+            }
             // Where f16 would lose all of a result, any loss looks like that.
             let is_tiny = ["mag", "mag_w"].iter().any(|key| case.get(key).is_some_and(|mag| *mag < Value::Int(-8)));
             let is_lost = is_tiny && ruling == Ruling::Hazard(Cause::F16Underflow);
@@ -75,4 +80,25 @@ fn logits_whose_own_rounding_is_huge_accuse_nobody() {
     let problem = problem("soft_max/heads=3,kv=77,mag=24,data=peaked", 0);
     let reference = Reference::new(&problem);
     assert_eq!(reference.judge(&answer(&problem, &reference.values())).ruling, Ruling::Pass);
+}
+
+#[test]
+fn so_it_is_with_every_op_of_the_table_and_every_fused_group() {
+    // `elementwise` is an older name for some of them, and is in no suite.
+    for op in Op::every().filter(|op| !op.is_of_every_backend() && *op != Op::Elementwise) {
+        let problem = Suite::Smoke.cases(op)[0].generate(0);
+        let reference = Reference::checked(&problem).unwrap_or_else(|reason| panic!("{op}: {reason}"));
+        let right = reference.values();
+        assert_eq!(reference.judge(&answer(&problem, &right)).ruling, Ruling::Pass, "{}", problem.case);
+
+        let size = |at: &usize| if right[0][*at].is_finite() { right[0][*at].abs() } else { -1.0 };
+        let largest = (0..right[0].len()).max_by(|a, b| size(a).total_cmp(&size(b))).unwrap();
+        let mut wrong = right.clone();
+        match problem.outputs[0].layout.dtype {
+            DType::I32 => wrong[0][largest] -= 1.0,
+            // Products in 8 bits may be off by a part of their largest value.
+            _ => wrong[0][largest] *= if op == Op::MulMatFused { 2.0 } else { 1.05 },
+        }
+        assert!(matches!(reference.judge(&answer(&problem, &wrong)).ruling, Ruling::Fail(_)), "{}", problem.case);
+    }
 }

@@ -12,18 +12,13 @@ pub(crate) struct Id<'a> {
     pub keys: &'static [Key],
 }
 
-/// The ops that a result can be of. No suite has the last.
-pub(crate) fn every_op() -> impl Iterator<Item = Op> {
-    Op::all().chain([Op::Elementwise])
-}
-
 pub(crate) fn op_named(name: &str) -> Option<Op> {
-    every_op().find(|op| op.name() == name)
+    Op::every().find(|op| op.name() == name)
 }
 
 /// Orders ops as suites do, with unknown ones last.
 pub(crate) fn op_order(name: &str) -> (usize, &str) {
-    (Op::all().position(|op| op.name() == name).unwrap_or(usize::MAX), name)
+    (Op::every().position(|op| op.name() == name).unwrap_or(usize::MAX), name)
 }
 
 impl<'a> Id<'a> {

@@ -2,54 +2,100 @@
 //!
 //! It has a failure or an error exactly if the run's exit code is not 0.
 
-use std::{collections::HashMap, fmt::Write};
+use std::{collections::HashMap, io};
 
-use crate::{
-    CaseResult, Deviation, Finding, Report, Verdict, facts,
-    text::{escaped, to_text},
+use quick_xml::{
+    Writer,
+    events::{BytesDecl, BytesText, Event},
 };
 
-#[derive(Default)]
-struct Suite {
-    body: String,
-    /// Tests, failures, errors and those skipped.
-    counts: [usize; 4],
+use crate::{CaseResult, Deviation, Finding, Report, Verdict, facts, text::plain};
+
+type Xml = Writer<Vec<u8>>;
+
+/// The element that says what became of a test.
+struct Mark {
+    element: &'static str,
+    message: String,
+    lines: Vec<String>,
 }
 
-impl Suite {
-    /// `mark` is the element that says what became of the test, with its message and its lines.
-    fn add(&mut self, class: &str, name: &str, mark: Option<(&str, &str, &[String])>) {
-        self.counts[0] += 1;
-        _ = write!(self.body, "    <testcase classname=\"{}\" name=\"{}\"", escaped(class), escaped(name));
-        let Some((element, message, lines)) = mark else { return self.body += "/>\n" };
-        let (message, text) = (escaped(message), lines.iter().map(|line| escaped(line)).collect::<Vec<_>>().join("\n"));
-        _ = match ["failure", "error", "skipped"].iter().position(|name| *name == element) {
-            Some(index) => {
-                self.counts[1 + index] += 1;
-                writeln!(self.body, "><{element} message=\"{message}\">{text}</{element}></testcase>")
-            }
-            None => writeln!(self.body, "><{element}>{message}\n{text}</{element}></testcase>"),
+struct Test {
+    class: String,
+    name: String,
+    mark: Option<Mark>,
+}
+
+impl Test {
+    fn write(&self, xml: &mut Xml) -> io::Result<()> {
+        let test = xml
+            .create_element("testcase")
+            .with_attributes([("classname", &plain(&self.class)[..]), ("name", &plain(&self.name))]);
+        let Some(Mark { element, message, lines }) = &self.mark else { return test.write_empty().map(drop) };
+        // Output has no message, so that comes first in its text.
+        let is_output = *element == "system-out";
+        let text: Vec<String> = is_output.then_some(message).into_iter().chain(lines).map(|line| plain(line)).collect();
+        let mark = |xml: &mut Xml| {
+            let message = plain(message);
+            let mark = xml.create_element(*element).with_attributes((!is_output).then_some(("message", &message[..])));
+            mark.write_text_content(BytesText::new(&text.join(
+                "
+",
+            )))
+            .map(drop)
         };
+        test.write_inner_content(mark).map(drop)
     }
 }
 
-fn attributes([tests, failures, errors, skipped]: [usize; 4]) -> String {
-    format!("tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\" skipped=\"{skipped}\"")
+struct Suite<'a> {
+    name: &'a str,
+    device: String,
+    tests: Vec<Test>,
 }
 
-fn add_result(
-    suite: &mut Suite,
-    report: &Report,
-    result: &CaseResult,
-    finding: Option<&Finding>,
-    objection: Option<&Deviation>,
-) {
+/// An element's name, and how many of its tests had each end.
+fn attributes<'a>(name: &str, tests: impl Iterator<Item = &'a Test> + Clone) -> [(&'static str, String); 5] {
+    let count = |element: &str| {
+        tests.clone().filter(|test| test.mark.as_ref().is_some_and(|mark| mark.element == element)).count().to_string()
+    };
+    [
+        ("name", plain(name)),
+        ("tests", tests.clone().count().to_string()),
+        ("failures", count("failure")),
+        ("errors", count("error")),
+        ("skipped", count("skipped")),
+    ]
+}
+
+fn borrowed<'a>(attributes: &'a [(&'static str, String)]) -> impl Iterator<Item = (&'a str, &'a str)> {
+    attributes.iter().map(|(name, value)| (*name, &value[..]))
+}
+
+impl Suite<'_> {
+    fn write(&self, xml: &mut Xml, seed: u64) -> io::Result<()> {
+        let properties = |xml: &mut Xml| {
+            for (name, value) in [("device", plain(&self.device)), ("seed", seed.to_string())] {
+                xml.create_element("property").with_attributes([("name", name), ("value", &value)]).write_empty()?;
+            }
+            Ok(())
+        };
+        let content = |xml: &mut Xml| {
+            xml.create_element("properties").write_inner_content(properties)?;
+            self.tests.iter().try_for_each(|test| test.write(xml))
+        };
+        let own = attributes(self.name, self.tests.iter());
+        xml.create_element("testsuite").with_attributes(borrowed(&own)).write_inner_content(content).map(drop)
+    }
+}
+
+fn test(report: &Report, result: &CaseResult, finding: Option<&Finding>, objection: Option<&Deviation>) -> Test {
     let (class, name) = (format!("{}.{}", result.target, result.op), result.name());
     let is_red = if report.deviations.is_some() { objection.is_some() } else { report.counts(result) };
     let element = match result.verdict {
         Verdict::Crash | Verdict::Timeout if is_red => "error",
         _ if is_red => "failure",
-        Verdict::Pass => return suite.add(&class, &name, None),
+        Verdict::Pass => return Test { class, name: name.to_string(), mark: None },
         Verdict::Unsupported | Verdict::Skipped => "skipped",
         _ => "system-out",
     };
@@ -61,7 +107,8 @@ fn add_result(
         let shown = if is_first { facts::finding(finding).0 } else { vec![("reproduce", finding.reproduce.clone())] };
         lines.extend(shown.into_iter().map(|(label, text)| format!("{label:<10} {text}")));
     }
-    suite.add(&class, &name, Some((element, objection.map_or(&state, |objection| &objection.text), &lines)));
+    let message = objection.map_or(state, |objection| objection.text.clone());
+    Test { class, name: name.to_string(), mark: Some(Mark { element, message, lines }) }
 }
 
 /// The whole document.
@@ -72,31 +119,26 @@ pub fn report(report: &Report) -> String {
     let (findings, objections): (HashMap<_, _>, HashMap<_, _>) = (findings.collect(), objections.collect());
     let mut suites = Vec::new();
     for target in &report.targets {
-        let mut suite = Suite::default();
+        let mut tests = Vec::new();
         for result in report.results.iter().filter(|result| result.target == target.name) {
             let key = (&result.target, &result.case);
-            add_result(&mut suite, report, result, findings.get(&key).copied(), objections.get(&key).copied());
+            tests.push(test(report, result, findings.get(&key).copied(), objections.get(&key).copied()));
         }
-        suites.push((&target.name[..], facts::device(target), suite));
+        suites.push(Suite { name: &target.name, device: facts::device(target), tests });
     }
     if let Some(gap) = report.gap() {
-        let mut suite = Suite::default();
-        suite.add("conform", "everything was tested", Some(("error", gap, &[])));
-        suites.push(("conform", report.version.clone(), suite));
+        let mark = Some(Mark { element: "error", message: gap.to_owned(), lines: Vec::new() });
+        let test = Test { class: "conform".to_owned(), name: "everything was tested".to_owned(), mark };
+        suites.push(Suite { name: "conform", device: report.version.clone(), tests: vec![test] });
     }
-    let totals = std::array::from_fn(|index| suites.iter().map(|(.., suite)| suite.counts[index]).sum());
-    to_text(|out| {
-        writeln!(
-            out,
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"conform\" {}>",
-            attributes(totals)
-        )?;
-        for (name, device, Suite { body, counts }) in &suites {
-            writeln!(out, "  <testsuite name=\"{}\" {}>", escaped(name), attributes(*counts))?;
-            let properties = [("device", escaped(device)), ("seed", report.seed.to_string())];
-            let properties = properties.map(|(name, value)| format!("<property name=\"{name}\" value=\"{value}\"/>"));
-            writeln!(out, "    <properties>{}</properties>\n{body}  </testsuite>", properties.concat())?;
-        }
-        writeln!(out, "</testsuites>")
-    })
+    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
+    let totals = attributes("conform", suites.iter().flat_map(|suite| &suite.tests));
+    let written = xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None))).and_then(|()| {
+        let content = |xml: &mut Xml| suites.iter().try_for_each(|suite| suite.write(xml, report.seed));
+        xml.create_element("testsuites").with_attributes(borrowed(&totals)).write_inner_content(content).map(drop)
+    });
+    written.expect("memory takes any bytes");
+    String::from_utf8(xml.into_inner()).expect("it was written from text")
+        + "
+"
 }

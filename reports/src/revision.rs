@@ -14,7 +14,7 @@ const ALWAYS_NAMED: [&str; 8] =
 
 /// The ids of a suite's cases at a revision.
 pub(crate) fn ids(suite: Suite, revision: u32) -> HashSet<String> {
-    Op::all().flat_map(|op| suite.cases_at(revision, op, &[])).map(|case| case.to_string()).collect()
+    Op::every().flat_map(|op| suite.cases_at(revision, op, &[])).map(|case| case.to_string()).collect()
 }
 
 /// The cases that a run has only because its suite has grown since a revision.

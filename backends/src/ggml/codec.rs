@@ -35,43 +35,51 @@ impl Codec {
     /// A library does not say how many types it has. Ask for each id in turn, from a process that is meant to be
     /// lost: past the last one, ggml aborts.
     pub fn foreign_type(&self, id: u16) -> Option<DType> {
+        // Going up one at a time, ggml's own check ends the process before anything far from its table is read.
+        let traits = (0..=id).fold(None, |_, id| self.traits(id))?;
+        // SAFETY: the library has this id, and a type's name is a C string.
+        let name = unsafe { text((self.0.api.type_name)(id.into())) };
+        let foreign = Foreign::new(&name, id, traits.block_len as usize, traits.block_bytes);
+        foreign.filter(|_| traits.is_quantized && traits.decode.is_some()).map(DType::Foreign)
+    }
+
+    /// `None` for an id that is retired.
+    fn traits(&self, id: u16) -> Option<&Traits> {
         let api = &self.0.api;
         // SAFETY: only `new_tensor` checks the id in a release build, so it goes before any pointer is followed. The
-        // size before it may be read from beyond the table, and is 0 for a retired id, which must not be divided by.
-        let traits = unsafe {
+        // size before it may be read from just beyond the table, and is 0 for a retired id, which must not be divided by.
+        // The table is static.
+        unsafe {
             let block_len = Some((api.blck_size)(id.into())).filter(|len| *len != 0)?;
             let mem_size = (api.tensor_overhead)();
             let context = (api.init)(InitParams { mem_size, mem_buffer: std::ptr::null_mut(), no_alloc: true });
             (api.new_tensor_4d)(context, id.into(), block_len, 1, 1, 1);
             (api.free)(context);
-            self.traits(id)
-        };
-        // SAFETY: a type's name is a C string.
-        let name = unsafe { text((api.type_name)(id.into())) };
-        let foreign = Foreign::new(&name, id, traits.block_len as usize, traits.block_bytes);
-        foreign.filter(|_| traits.is_quantized && traits.decode.is_some()).map(DType::Foreign)
-    }
-
-    /// # Safety
-    /// The id must be one of the library's.
-    unsafe fn traits(&self, id: u16) -> &Traits {
-        // SAFETY: as the caller vouches. The table is static.
-        unsafe { &*(self.0.api.get_type_traits)(id.into()).cast() }
+            Some(&*(api.get_type_traits)(id.into()).cast())
+        }
     }
 
     /// Encodes rows of f32 bytes in a type that [`Codec::foreign_type`] gave. Returns the blocks, and what they
     /// decode to as f32 bytes.
     pub fn encode(&self, dtype: DType, row_len: usize, values: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
         let DType::Foreign(foreign) = dtype else { return Err(format!("{dtype} is not a foreign type")) };
+        let traits =
+            self.foreign_type(foreign.id()).filter(|own| *own == dtype).and_then(|_| self.traits(foreign.id()));
+        let traits = traits.ok_or_else(|| format!("the library has no such type as {dtype}"))?;
+        let is_whole = row_len.is_multiple_of(dtype.block_len())
+            && row_len.checked_mul(4).is_some_and(|row| values.len().is_multiple_of(row));
+        if values.is_empty() || !is_whole {
+            return Err(format!("the values are not whole rows of {row_len} in whole blocks of {dtype}"));
+        }
         let (api, id, len) = (&self.0.api, c_int::from(foreign.id()), row_len as i64);
         let mut values: Vec<f32> = bytemuck::pod_collect_to_vec(values);
         // Blocks may have fields that need alignment, so a row is encoded into words.
         let (row_bytes, mut encoded) = (dtype.row_bytes(row_len), Vec::new());
         let (mut words, importance) = (vec![0u64; row_bytes.div_ceil(8)], vec![1.0; row_len]);
         for row in values.chunks_exact_mut(row_len) {
-            // SAFETY: the id came from this library, and the buffers hold one row each.
+            // SAFETY: the type is as this library describes it, and the buffers hold one row each.
             unsafe {
-                let (traits, blocks) = (self.traits(foreign.id()), words.as_mut_ptr().cast());
+                let blocks = words.as_mut_ptr().cast();
                 (api.quantize_init)(id);
                 match traits.encode {
                     Some(encode) => encode(row.as_ptr(), blocks, len),

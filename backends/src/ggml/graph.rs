@@ -1,262 +1,96 @@
-//! Builds a problem's tensors and nodes in a ggml context. Nothing here has memory yet.
+//! Hands a [`Graph`] to a build: through the table's constructors, or raw if it is that build's own recorded node.
 
-use std::{
-    cell::RefCell,
-    collections::HashMap,
-    ffi::{CString, c_void},
+use conform_ops::{
+    Problem,
+    graph::{Graph, Node, Origin},
 };
 
-use conform_ops::{DType, Layout, Problem};
-
 use super::{
-    api::{Arguments, Handle, InitParams, Tensor},
-    library::Build,
-    memory::Mapping,
+    api::Tensor,
+    constructor,
+    context::{Context, Unary},
 };
 use crate::Refusal;
 
-/// Room in a context, which is more than any op's graph takes.
-pub(super) const MAX_TENSORS: usize = 1024;
-
-/// A ggml context. Every tensor that this type gives out lives as long as it does.
-pub(super) struct Graph {
-    pub build: &'static Build,
-    pub context: Handle,
-    /// For each input, the tensor that owns its bytes.
-    pub parents: Vec<Tensor>,
-    /// For each input, the tensor that the op reads: the parent, or a view of it.
-    pub inputs: Vec<Tensor>,
-    /// The slots that this build wants laid out otherwise than the problem has them.
-    pub mappings: HashMap<usize, Mapping>,
-    /// Nodes to compute, in this order, before the outputs.
-    pub roots: RefCell<Vec<Tensor>>,
+/// Makes a node as the build's own code would.
+fn constructed(
+    context: &Context,
+    graph: &Graph,
+    index: usize,
+    node: &Node,
+    made: &[Tensor],
+) -> Result<Tensor, Refusal> {
+    let layout = graph.tensors[index].layout;
+    let mut sources: Vec<Option<Tensor>> =
+        node.sources.iter().map(|source| source.map(|source| made[source])).collect();
+    let mut tensor = constructor::call(context, node, layout, &sources)?;
+    // `clamp` once always worked in place, and an input must not change.
+    if let Some(Some(first)) = sources.first_mut()
+        && node.target.is_none()
+        && context.owner(tensor) == context.owner(*first)
+    {
+        *first = context.unary(Unary::Cont, *first)?;
+        tensor = constructor::call(context, node, layout, &sources)?;
+    }
+    if !context.is_like(tensor, layout)? {
+        return Err(Refusal::Skipped(format!("unknown ABI: {} has another result in this build", node.op)));
+    }
+    Ok(tensor)
 }
 
-impl Graph {
-    pub fn empty(build: &'static Build) -> Graph {
-        let api = &build.api;
-        // SAFETY: a null buffer asks ggml to allocate the context.
-        let context = unsafe {
-            let mem_size = MAX_TENSORS * (api.tensor_overhead)() + (api.graph_overhead)();
-            (api.init)(InitParams { mem_size, mem_buffer: std::ptr::null_mut(), no_alloc: true })
-        };
-        let (mappings, roots) = Default::default();
-        Graph { build, context, parents: Vec::new(), inputs: Vec::new(), mappings, roots }
+/// Sets a recorded node's op, parameters, sources and strides on a new tensor.
+fn raw(
+    context: &Context,
+    graph: &Graph,
+    index: usize,
+    (node, op): (&Node, i32),
+    made: &[Tensor],
+) -> Result<Tensor, Refusal> {
+    let layout = graph.tensors[index].layout;
+    let tensor = match node.target {
+        Some(target) => context.strided(made[target], layout, layout.offset)?,
+        None => context.tensor(layout.dtype, layout.shape)?,
+    };
+    let source = move |slot: usize| match node.sources.get(slot) {
+        Some(Some(source)) => made.get(*source).copied().unwrap_or(tensor),
+        _ => std::ptr::null_mut(),
+    };
+    // SAFETY: the tensor lives in this context, and the node is one that this very build made.
+    unsafe {
+        (*tensor).op = op;
+        (*tensor).op_params = node.params.0;
+        (*tensor).sources = std::array::from_fn(source);
+        (*tensor).strides = layout.strides;
     }
+    Ok(tensor)
+}
 
-    /// With the inputs of a problem.
-    pub fn new(build: &'static Build, problem: &Problem) -> Result<Graph, Refusal> {
-        let (api, mut graph) = (&build.api, Graph::empty(build));
-        for input in &problem.inputs {
-            let layout = &input.layout;
-            let parent = graph.tensor(layout.dtype, layout.parent)?;
-            let name = CString::new(input.name.as_str()).unwrap_or_default();
-            // SAFETY: the tensor is live and the name is copied. Assertions print it.
-            unsafe { (api.set_name)(parent, name.as_ptr()) };
-            let [_, strides @ ..] = layout.strides;
-            let view = || graph.view(parent, layout.shape, strides, layout.offset);
-            graph.inputs.push(if layout.is_contiguous() { parent } else { view()? });
-            graph.parents.push(parent);
-        }
-        Ok(graph)
+/// Adds a problem's graph to a context that holds its inputs, and gives the result.
+pub(super) fn build(context: &mut Context, problem: &Problem, graph: &Graph) -> Result<Tensor, Refusal> {
+    let since = problem.case.since();
+    let is_newer = since != [0; 3] && context.build.is_older_than(since);
+    if is_newer && graph.nodes().all(|(_, node)| node.raw.is_none()) {
+        return Err(Refusal::Unsupported("this build is older than this form of the op".to_owned()));
     }
-
-    /// The input with this name, or null, which is how ggml takes an argument that is absent.
-    pub fn optional(&self, problem: &Problem, name: &str) -> Tensor {
-        problem
-            .inputs
-            .iter()
-            .position(|input| input.name == name)
-            .map_or(std::ptr::null_mut(), |slot| self.inputs[slot])
-    }
-
-    /// Gives an input another tensor, which is filled from the problem's bytes through `mapping`.
-    pub fn remap(&mut self, slot: usize, dtype: DType, shape: [usize; 4], mapping: Mapping) -> Result<Tensor, Refusal> {
-        let tensor = self.tensor(dtype, shape)?;
-        (self.parents[slot], self.inputs[slot]) = (tensor, tensor);
-        self.mappings.insert(slot, mapping);
-        Ok(tensor)
-    }
-
-    /// A contiguous tensor.
-    pub fn tensor(&self, dtype: DType, shape: [usize; 4]) -> Result<Tensor, Refusal> {
-        let (id, [n0, n1, n2, n3]) = (self.build.type_id(dtype)?, shape.map(|size| size as i64));
-        // SAFETY: the context and the type id are the build's. The fields read come first in any `ggml_tensor`.
-        unsafe {
-            let tensor = (self.build.api.new_tensor_4d)(self.context, id, n0, n1, n2, n3);
-            if (*tensor).shape != [n0, n1, n2, n3] || (*tensor).strides != Layout::contiguous(dtype, shape).strides {
-                return Err(Refusal::Skipped("unknown ABI: ggml_tensor has another layout in this build".to_owned()));
+    let mut made: Vec<Tensor> = Vec::new();
+    for (index, tensor) in graph.tensors.iter().enumerate() {
+        let layout = tensor.layout;
+        made.push(match &tensor.origin {
+            Origin::Input(slot) => context.inputs[*slot],
+            Origin::Destination(slot) => {
+                context.seed = Some(*slot);
+                context.laid_out(layout)?.1
             }
-            Ok(tensor)
+            Origin::View(of) => context.strided(made[*of], layout, layout.offset - graph.tensors[*of].layout.offset)?,
+            Origin::Node(node) => match node.raw {
+                Some(op) => raw(context, graph, index, (node, op), &made)?,
+                None => constructed(context, graph, index, node, &made)?,
+            },
+        });
+        // Backends fuse only what comes in the order that they expect.
+        if matches!(tensor.origin, Origin::View(_) | Origin::Node(_)) || !layout.is_contiguous() {
+            context.schedule(made[index]);
         }
     }
-
-    /// A view with these strides in dimensions 1 to 3.
-    pub fn view(
-        &self,
-        tensor: Tensor,
-        shape: [usize; 4],
-        strides: [usize; 3],
-        offset: usize,
-    ) -> Result<Tensor, Refusal> {
-        let ([n0, n1, n2, n3], [s1, s2, s3]) = (shape.map(|size| size as i64), strides);
-        // SAFETY: this is the constructor's signature.
-        unsafe { self.node("ggml_view_4d", (tensor, n0, n1, n2, n3, s1, s2, s3, offset)) }
-    }
-
-    /// The same elements of a contiguous tensor in another shape.
-    pub fn reshape(&self, tensor: Tensor, shape: [usize; 4]) -> Result<Tensor, Refusal> {
-        let [n0, n1, n2, n3] = shape.map(|size| size as i64);
-        // SAFETY: this is the constructor's signature.
-        unsafe { self.node("ggml_reshape_4d", (tensor, n0, n1, n2, n3)) }
-    }
-
-    /// The shape of one of this graph's tensors.
-    pub fn shape(&self, tensor: Tensor) -> [usize; 4] {
-        // SAFETY: the tensor lives in this context.
-        unsafe { (*tensor).shape.map(|size| size as usize) }
-    }
-
-    /// Its strides in dimensions 1 to 3.
-    pub fn strides(&self, tensor: Tensor) -> [usize; 3] {
-        // SAFETY: the tensor lives in this context.
-        let [_, strides @ ..] = unsafe { (*tensor).strides };
-        strides
-    }
-
-    /// Whether this build finds its rows evenly spaced. Older ones are stricter about dimensions of size 1.
-    pub fn has_even_rows(&self, tensor: Tensor) -> bool {
-        // SAFETY: the tensor lives in this context.
-        unsafe { (self.build.api.is_contiguous_1)(tensor) }
-    }
-
-    /// Whether a node reads a tensor.
-    pub fn reads(&self, node: Tensor, tensor: Tensor) -> bool {
-        // SAFETY: the node lives in this context.
-        unsafe { (*node).sources.contains(&tensor) }
-    }
-
-    pub fn has(&self, function: &str) -> bool {
-        self.build.symbol(function).is_some()
-    }
-
-    fn function(&self, name: &str) -> Result<*const c_void, Refusal> {
-        self.build.symbol(name).ok_or_else(|| Refusal::Unsupported(format!("this build has no {name}")))
-    }
-
-    /// Calls the constructor of an op.
-    ///
-    /// # Safety
-    /// The function must take the context and then these arguments, and return a tensor.
-    pub unsafe fn node(&self, name: &str, arguments: impl Arguments) -> Result<Tensor, Refusal> {
-        // SAFETY: as the caller vouches.
-        Ok(unsafe { arguments.call(self.function(name)?, self.context) })
-    }
-
-    /// One of ggml's ops on a single tensor.
-    pub fn unary(&self, op: Unary, tensor: Tensor) -> Result<Tensor, Refusal> {
-        let name = match op {
-            Unary::Cont => "ggml_cont",
-            Unary::Silu => "ggml_silu",
-            Unary::Sigmoid => "ggml_sigmoid",
-            Unary::Softplus => "ggml_softplus",
-            Unary::Sqrt => "ggml_sqrt",
-            Unary::SoftMax => "ggml_soft_max",
-            Unary::SumRows => "ggml_sum_rows",
-        };
-        // SAFETY: each of these takes one tensor.
-        unsafe { self.node(name, (tensor,)) }
-    }
-
-    /// One of ggml's ops on two tensors.
-    pub fn binary(&self, op: Binary, a: Tensor, b: Tensor) -> Result<Tensor, Refusal> {
-        let name = match op {
-            Binary::Add => "ggml_add",
-            Binary::Mul => "ggml_mul",
-            Binary::Div => "ggml_div",
-            Binary::Copy => "ggml_cpy",
-            Binary::GetRows => "ggml_get_rows",
-            Binary::MulMat => "ggml_mul_mat",
-            Binary::SsmConv => "ggml_ssm_conv",
-            Binary::Swiglu => "ggml_swiglu_split",
-        };
-        // SAFETY: each of these takes two tensors.
-        unsafe { self.node(name, (a, b)) }
-    }
-
-    /// Has a node computed now, before any that are built later. Backends fuse only nodes that are adjacent.
-    pub fn schedule(&self, node: Tensor) -> Tensor {
-        self.roots.borrow_mut().push(node);
-        node
-    }
-
-    /// A copy of an input in the graph allocator's memory, where a model's activations are. Later nodes may be given
-    /// the same memory, which is what trips up a fused kernel. A view is left as it is.
-    pub fn transient(&self, tensor: Tensor) -> Result<Tensor, Refusal> {
-        if self.parents.contains(&tensor) { Ok(self.schedule(self.unary(Unary::Cont, tensor)?)) } else { Ok(tensor) }
-    }
-
-    /// Builds a node on the first input. `build` gets that, and the suffix of the constructor to call. An op that works in
-    /// place gets the same view of a copy, since inputs must not change.
-    pub fn on_first(
-        &self,
-        problem: &Problem,
-        build: impl Fn(Tensor, &str) -> Result<Tensor, Refusal>,
-    ) -> Result<Tensor, Refusal> {
-        if !problem.case.is_in_place() {
-            return build(self.inputs[0], "");
-        }
-        let Layout { shape, strides: [_, strides @ ..], offset, .. } = problem.inputs[0].layout;
-        let copy = self.view(self.unary(Unary::Cont, self.parents[0])?, shape, strides, offset)?;
-        self.unary(Unary::Cont, build(copy, "_inplace")?)
-    }
-
-    /// Asks for an f32 accumulator, through the op's own setter or the general one that is replacing it.
-    pub fn require_f32(&self, node: Tensor, setter: &str) -> Result<(), Refusal> {
-        const PREC_F32: i32 = 10;
-        let function = self.function(setter).or_else(|_| self.function("ggml_prec_set_acc"))?;
-        // SAFETY: both take a node and a precision; the newer one's result may be ignored.
-        unsafe { (PREC_F32,).call::<()>(function, node.cast()) };
-        Ok(())
-    }
-
-    /// Gives a softmax or an attention node its sinks, unless they are null.
-    pub fn add_sinks(&self, node: Tensor, setter: &str, sinks: Tensor) -> Result<(), Refusal> {
-        if !sinks.is_null() {
-            // SAFETY: both ops' setters take the node and the sinks.
-            unsafe { (sinks,).call::<()>(self.function(setter)?, node.cast()) };
-        }
-        Ok(())
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Unary {
-    Cont,
-    Silu,
-    Sigmoid,
-    Softplus,
-    Sqrt,
-    SoftMax,
-    SumRows,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Binary {
-    Add,
-    Mul,
-    Div,
-    /// From the first into the second.
-    Copy,
-    GetRows,
-    MulMat,
-    SsmConv,
-    Swiglu,
-}
-
-impl Drop for Graph {
-    fn drop(&mut self) {
-        // SAFETY: the context is ours and is not used again.
-        unsafe { (self.build.api.free)(self.context) }
-    }
+    Ok(made[graph.result])
 }

@@ -7,8 +7,8 @@ use conform_ops::Problem;
 use super::{
     Ggml,
     api::{Api, Handle, Tensor, status, text},
+    context::{Context, MAX_TENSORS},
     gaps::Gaps,
-    graph::{Graph, MAX_TENSORS},
     memory::{Memory, Placement},
     op,
     resident::Resident,
@@ -27,8 +27,10 @@ pub(super) struct Run<'a> {
     memory: Rc<Memory>,
     /// The slots of weights that an earlier problem uploaded.
     borrowed: Vec<usize>,
-    /// For each input, its gaps if they must be finite.
+    /// For each slot, its gaps if they must be finite.
     gaps: Vec<Option<Gaps>>,
+    /// The latest bytes of the input that the output starts as.
+    seed: Vec<u8>,
 }
 
 // In the unsafe blocks below, every tensor and handle belongs to this run, which outlives them.
@@ -36,7 +38,7 @@ impl<'a> Run<'a> {
     pub fn new(
         ggml: &'a Ggml,
         problem: &Problem,
-        graph: Graph,
+        graph: Context,
         outputs: &[Tensor],
         resident: Option<&Resident>,
     ) -> Result<Run<'a>, Refusal> {
@@ -50,8 +52,19 @@ impl<'a> Run<'a> {
         let borrowed =
             (0..problem.inputs.len()).filter(|&slot| resident.is_some_and(|resident| resident.holds(slot))).collect();
         let memory = Rc::new(Memory::new(graph));
-        let gaps = problem.inputs.iter().map(|input| Gaps::of(&input.layout)).collect();
-        let mut run = Run { ggml, api, nodes, allocator: null_mut(), scheduler: null_mut(), memory, borrowed, gaps };
+        let seeded = memory.graph.seed.map(|slot| &problem.inputs[slot]);
+        let gaps = problem.inputs.iter().chain(seeded).map(|input| Gaps::of(&input.layout)).collect();
+        let mut run = Run {
+            ggml,
+            api,
+            nodes,
+            allocator: null_mut(),
+            scheduler: null_mut(),
+            memory,
+            borrowed,
+            gaps,
+            seed: Vec::new(),
+        };
         let (device, is_offloaded) = (ggml.device.buffer_type(), op::is_offloaded(problem));
         // SAFETY: the buffer type is the device's.
         if is_offloaded && unsafe { (api.backend_buft_is_host)(device) } {
@@ -76,8 +89,8 @@ impl<'a> Run<'a> {
             }
         }
         for (slot, (&tensor, output)) in (problem.inputs.len()..).zip(outputs.iter().zip(&problem.outputs)) {
-            // SAFETY: see above. A reshaped or in-place result is a view of the tensor that holds its bytes.
-            let owner = unsafe { Some((*tensor).view_source).filter(|source| !source.is_null()).unwrap_or(tensor) };
+            // A reshaped or in-place result is a view of the tensor that holds its bytes.
+            let owner = run.memory.graph.owner(tensor);
             // SAFETY: see above.
             if !run.memory.graph.mappings.contains_key(&slot) && unsafe { (api.nbytes)(owner) } != output.layout.bytes()
             {
@@ -179,6 +192,11 @@ fn out_of_memory() -> Refusal {
 
 impl Launch for Run<'_> {
     fn write(&mut self, slot: usize, part: Part, bytes: &[u8]) -> Result<(), Refusal> {
+        let (seed, output) = (self.memory.graph.seed.filter(|_| part == Part::Tensor), self.memory.graph.inputs.len());
+        if seed == Some(slot) {
+            self.seed = bytes.to_vec();
+        }
+        let bytes = if seed.is_some() && slot == output { &self.seed } else { bytes };
         let finite = self.gaps(slot, part).map(|gaps| gaps.to_device(bytes));
         self.memory.write(slot, part, finite.as_deref().unwrap_or(bytes));
         Ok(())

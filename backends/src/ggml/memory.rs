@@ -7,7 +7,7 @@ use conform_ops::{DType, Output};
 
 use super::{
     api::{Api, Handle, Tensor, USAGE_WEIGHTS, status},
-    graph::Graph,
+    context::Context,
 };
 use crate::{GUARD_BYTES, Part, Refusal};
 
@@ -63,12 +63,12 @@ pub(super) struct Memory {
     api: &'static Api,
     slots: Vec<Slot>,
     buffers: Vec<Handle>,
-    pub graph: Graph,
+    pub graph: Context,
 }
 
 // In the unsafe blocks below, every tensor belongs to `graph`, every buffer is in `buffers`, and both outlive them.
 impl Memory {
-    pub fn new(graph: Graph) -> Memory {
+    pub fn new(graph: Context) -> Memory {
         Memory { api: &graph.build.api, slots: Vec::new(), buffers: Vec::new(), graph }
     }
 

@@ -2,6 +2,8 @@
 
 mod api;
 mod codec;
+mod constructor;
+mod context;
 mod device;
 mod elf;
 mod gaps;
@@ -22,7 +24,7 @@ use std::{
 
 use api::Handle;
 pub use codec::Codec;
-use conform_ops::{DType, Op, Problem};
+use conform_ops::{DType, Op, Problem, graph::Original};
 use device::Device;
 use library::Build;
 use locate::Files;
@@ -132,7 +134,7 @@ impl Ggml {
             found.map(|(_, buffer_type)| buffer_type).ok_or_else(|| format!("{wanted} is gone"))
         };
         let weight_layout = address.weight_layout.as_ref().map(find).transpose()?;
-        let ((others, resident), witnesses) = (Default::default(), Memory::new(graph::Graph::empty(build)));
+        let ((others, resident), witnesses) = (Default::default(), Memory::new(context::Context::empty(build)));
         let remote = remote.unwrap_or_default();
         Ok(Ggml { device, backend: device.start()?, weight_layout, remote, others, resident, witnesses })
     }
@@ -169,7 +171,7 @@ impl Backend for Ggml {
         let identity = Identity::of(problem);
         // Other weights are freed before these need the room.
         let resident = self.resident.take().filter(|resident| resident.identity == identity);
-        let mut graph = graph::Graph::new(self.device.build, problem)?;
+        let mut graph = context::Context::new(self.device.build, problem)?;
         resident.iter().for_each(|resident| resident.lend(&mut graph));
         let outputs = op::build(&mut graph, problem)?;
         if problem.case.op() == Op::Copy {
@@ -180,6 +182,15 @@ impl Backend for Ggml {
         let run = launch::Run::new(self, problem, graph, &outputs, resident.as_ref())?;
         self.resident.replace(resident.or_else(|| Resident::new(identity, run.memory())));
         Ok(Box::new(run))
+    }
+
+    fn has_made(&self, original: &Original) -> bool {
+        let (build, (name, number)) = (self.device.build, &original.op);
+        let name_here = || context::Context::empty(build).op_name(*number, original.params.0);
+        Original::build_name(&build.version().unwrap_or_default(), &build.commit().unwrap_or_default())
+            == original.build
+            && (0..256).contains(number)
+            && name_here().is_ok_and(|own| own == *name)
     }
 
     fn place_witness(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
@@ -195,6 +206,6 @@ impl Backend for Ggml {
 
     fn rehearse(&mut self, problem: &Problem) {
         // Only surviving it matters.
-        let _ = graph::Graph::new(self.device.build, problem).and_then(|mut graph| op::build(&mut graph, problem));
+        let _ = context::Context::new(self.device.build, problem).and_then(|mut graph| op::build(&mut graph, problem));
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use conform_ops::{Layout, Problem};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{graph::Graph, memory::Memory, op};
+use super::{context::Context, memory::Memory, op};
 
 /// Larger weights do not stay: every idle target would hold on to them.
 const MAX_BYTES: usize = 256 << 20;
@@ -44,7 +44,7 @@ impl Resident {
     }
 
     /// Has a later problem's graph read these very tensors, with whatever the backend has attached to them.
-    pub fn lend(&self, graph: &mut Graph) {
+    pub fn lend(&self, graph: &mut Context) {
         for &(slot, ..) in &self.identity.0 {
             let tensor = self.memory.graph.parents[slot];
             (graph.parents[slot], graph.inputs[slot]) = (tensor, tensor);

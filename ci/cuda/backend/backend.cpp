@@ -49,7 +49,7 @@ ON_CPU(cross_entropy_loss_back) ON_CPU(dup) ON_CPU(op_abs) ON_CPU(op_acc) ON_CPU
 ON_CPU(op_arange) ON_CPU(op_argsort) ON_CPU(op_ceil) ON_CPU(op_clamp) ON_CPU(op_concat) ON_CPU(op_conv2d)
 ON_CPU(op_conv2d_dw) ON_CPU(op_conv_transpose_1d) ON_CPU(op_cos) ON_CPU(op_cumsum) ON_CPU(op_diag)
 ON_CPU(op_diag_mask_inf) ON_CPU(op_div) ON_CPU(op_elu) ON_CPU(op_exp) ON_CPU(op_expm1) ON_CPU(op_fill)
-ON_CPU(op_floor) ON_CPU(op_gated_linear_attn) ON_CPU(op_gelu) ON_CPU(op_gelu_erf) ON_CPU(op_gelu_quick)
+ON_CPU(op_floor) ON_CPU(op_gated_linear_attn) ON_CPU(op_gelu_erf)
 ON_CPU(op_get_rows) ON_CPU(op_get_rows_back) ON_CPU(op_group_norm) ON_CPU(op_hardsigmoid) ON_CPU(op_hardswish)
 ON_CPU(op_im2col) ON_CPU(op_im2col_3d) ON_CPU(op_l2_norm) ON_CPU(op_leaky_relu) ON_CPU(op_log) ON_CPU(op_mean)
 ON_CPU(op_mul) ON_CPU(op_neg) ON_CPU(op_norm) ON_CPU(op_pad) ON_CPU(op_pad_reflect_1d) ON_CPU(op_pool2d)

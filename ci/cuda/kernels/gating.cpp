@@ -1,4 +1,4 @@
-// Gated activations. They are modelled because ggml's CPU backend looks GELU up in a table of f16, and CUDA does not.
+// Activations. They are modelled because ggml's CPU backend looks GELU up in a table of f16, and CUDA does not.
 #include "kernels/gating.h"
 
 #include "kernels/numbers.h"
@@ -19,19 +19,35 @@ float swiglu_oai(float gate, float value) {
     return gelu_quick(std::fmin(gate, LIMIT)) * (1 + std::fmax(std::fmin(value, LIMIT), -LIMIT));
 }
 
+auto activation(const std::string &kernel) {
+    const auto is = [&](const char *name) { return kernel.find(name) != std::string::npos; };
+    return is("silu") ? silu : is("relu") ? relu : is("gelu_erf") ? gelu_erf : is("gelu_quick") ? gelu_quick : gelu;
+}
+
+// Only the two GELUs that have a table come here. The other functions get their results from the CPU.
+struct Unary : Launch {
+    const char *in = next();
+    char *out = next();
+    int count = next();
+
+    void run() const {
+        const ggml_type type = float_type(kernel.parameters[1]);
+        const auto activate = activation(kernel.name);
+        Floats values(count);
+        decode(type, in, values.data(), count);
+        for (float &value : values) value = activate(value);
+        encode(type, values.data(), out, count);
+    }
+};
+
 struct Glu : Launch {
     const char *gates = next(), *values = next();
     char *out = next();
     int64_t count = next(), length = next(), gate_stride = next(), value_stride = next();
 
-    auto activation() const {
-        const auto is = [&](const char *name) { return kernel.name.find(name) != std::string::npos; };
-        return is("silu") ? silu : is("relu") ? relu : is("gelu_erf") ? gelu_erf : is("gelu_quick") ? gelu_quick : gelu;
-    }
-
     void run() const {
         const ggml_type type = float_type(kernel.parameters[1]);
-        const auto activate = activation();
+        const auto activate = activation(kernel.name);
         parallel_for(count / length, 16 * count, [&](int64_t row) {
             Floats gate(length), value(length);
             decode(type, gates + ggml_row_size(type, row * gate_stride), gate.data(), length);
@@ -42,7 +58,7 @@ struct Glu : Launch {
     }
 };
 
-const Models MODELS = {{"unary_gated_op_kernel", model<Glu>}};
+const Models MODELS = {{"unary_gated_op_kernel", model<Glu>}, {"unary_op_kernel", model<Unary>}};
 
 }  // namespace
 

@@ -6,10 +6,12 @@ use conform_reports::{Baseline, CaseResult, Report, Verdict, terminal::count};
 
 use super::outputs::File;
 use crate::{
-    cli::BaselineArguments,
-    exit::{Error, Exit},
-    output,
-    run::UNKNOWN_ABI,
+    command::{
+        cli::BaselineArguments,
+        exit::{Error, Exit},
+        output,
+    },
+    exec::run::UNKNOWN_ABI,
 };
 
 /// A skip that the build itself calls for comes again on every machine. Any other was for want of something.

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::{cli::Cli, exit::Exit, output};
+use crate::command::{cli::Cli, exit::Exit, output};
 
 pub(crate) fn completions(shell: Shell) -> Exit {
     // The generators offer hidden verbs too.

@@ -6,17 +6,22 @@ use conform_reports::{FORMAT, terminal};
 
 use super::Outputs;
 use crate::{
-    cli::DevicesArguments,
-    counterpart::Counterparts,
-    exit::{Error, Exit},
-    output,
-    privacy::Scrubber,
-    targets::{Selection, record},
+    command::{
+        cli::DevicesArguments,
+        exit::{Error, Exit},
+        output,
+    },
+    exec::{
+        counterpart::Counterparts,
+        targets::{Selection, record},
+    },
+    system::privacy::Scrubber,
 };
 
 pub(crate) fn devices(arguments: &DevicesArguments) -> Result<Exit, Error> {
     let outputs = Outputs::json(arguments.json.as_deref())?;
-    let Selection { targets, absent, warnings, .. } = Selection::find(&[], &arguments.build, true, arguments.timeout)?;
+    let Selection { targets, absent, warnings, .. } =
+        Selection::find(&[], arguments.build.lib.as_deref(), &arguments.build.servers, true, arguments.timeout)?;
     let (mut counterparts, scrubber) = (Counterparts::default(), Scrubber::new());
     let targets: Vec<_> = targets.iter().map(|target| record(target, &mut counterparts, &scrubber)).collect();
     outputs.print(&terminal::targets(&targets));

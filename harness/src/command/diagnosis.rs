@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use conform_reports::{CaseResult, Finding, Report, Verdict, terminal::count};
 
 use crate::{
-    run::OUT_OF_TIME,
-    triage::{Flags, Plan, Setup},
+    exec::run::OUT_OF_TIME,
+    source::triage::{Flags, Plan, Setup},
 };
 
 /// The findings that are spelt out. The report has all.

@@ -6,8 +6,8 @@ use conform_reports::{
     terminal,
 };
 
-use super::{Outputs, report::Gatekeeper};
-use crate::{
+use super::{Outputs, report::BaselineCheck};
+use crate::command::{
     cli::{DiffArguments, Regression},
     exit::{Error, Exit},
 };
@@ -25,5 +25,5 @@ pub(crate) fn diff(arguments: &DiffArguments) -> Result<Exit, Error> {
     let diff = diff.map_err(Error::Usage)?;
     outputs.print(&terminal::diff(&diff));
     outputs.save(&diff)?;
-    Gatekeeper::exit(diff.outcome(), diff.untested.as_deref())
+    BaselineCheck::exit(diff.outcome(), diff.untested.as_deref())
 }

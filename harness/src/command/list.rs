@@ -3,19 +3,31 @@
 use conform_ops::Op;
 
 use crate::{
-    cli::ListArguments,
-    exit::{Error, Exit},
-    import, output,
-    plan::Plan,
+    command::{
+        cli::ListArguments,
+        exit::{Error, Exit},
+        output,
+    },
+    source::plan::Plan,
 };
 
-pub(crate) fn list(arguments: &ListArguments) -> Result<Exit, Error> {
+pub(crate) fn list(mut arguments: ListArguments) -> Result<Exit, Error> {
+    arguments.filters.resolve();
     let ops = &arguments.filters.ops;
     let text: String = if arguments.keys {
-        Op::all().filter(|_| ops.is_empty()).chain(ops.iter().copied()).map(describe_keys).collect()
+        Op::every()
+            .filter(|op| *op != Op::Elementwise)
+            .filter(|_| ops.is_empty())
+            .chain(ops.iter().copied())
+            .map(describe_keys)
+            .collect()
     } else {
-        let imported = arguments.filters.import.as_deref().map(import::read).transpose()?.unwrap_or_default();
-        Plan::new(&imported.ids, &[], &arguments.filters, &[])?.cases.iter().map(|case| format!("{case}\n")).collect()
+        let imported = super::run::import(&arguments.filters)?;
+        Plan::new(&[], &imported.cases, &[], &arguments.filters.choice(), &[])?
+            .cases
+            .iter()
+            .map(|case| format!("{case}\n"))
+            .collect()
     };
     if text.is_empty() {
         output::warning("no case matches these filters");

@@ -1,12 +1,16 @@
-//! The verbs.
+//! The verbs and their arguments. Nothing else prints, or picks an exit code.
 
 mod baseline;
+mod cli;
 mod completions;
 mod devices;
 mod diagnosis;
 mod diff;
+mod exit;
 mod list;
+mod output;
 mod outputs;
+mod progress;
 mod report;
 mod resume;
 mod run;
@@ -18,21 +22,49 @@ mod sweep;
 mod trace;
 mod triage;
 
-pub(crate) use baseline::baseline;
-pub(crate) use completions::completions;
-pub(crate) use devices::devices;
-pub(crate) use diff::diff;
-pub(crate) use list::list;
-use outputs::Outputs;
-pub(crate) use report::{merge, report};
-pub(crate) use run::run;
-pub(crate) use selftest::selftest;
-pub(crate) use sweep::sweep;
-#[cfg(target_os = "linux")]
-pub(crate) use trace::trace;
-pub(crate) use triage::triage;
+use std::process::ExitCode;
 
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn trace(_: &crate::cli::TraceArguments) -> Result<crate::exit::Exit, crate::exit::Error> {
-    Err(crate::exit::Error::CannotTest("`conform trace` works only on Linux; `conform triage` works here".to_owned()))
+use clap::Parser;
+use cli::{Cli, Command};
+use exit::{Error, Exit};
+use outputs::Outputs;
+
+use crate::{exec::worker, system};
+
+fn dispatch() -> Result<Exit, Error> {
+    match Cli::parse().command {
+        Command::Devices(arguments) => devices::devices(&arguments),
+        Command::List(arguments) => list::list(arguments),
+        Command::Run(arguments) => run::run(*arguments),
+        Command::Triage(arguments) => triage::triage(*arguments),
+        #[cfg(target_os = "linux")]
+        Command::Trace(arguments) => trace::trace(&arguments),
+        #[cfg(not(target_os = "linux"))]
+        Command::Trace(_) => {
+            Err(Error::CannotTest("`conform trace` works only on Linux; `conform triage` works here".to_owned()))
+        }
+        Command::Report(arguments) => report::report(&arguments),
+        Command::Baseline(arguments) => baseline::baseline(&arguments),
+        Command::Diff(arguments) => diff::diff(&arguments),
+        Command::Merge(arguments) => report::merge(&arguments),
+        Command::Sweep(arguments) => sweep::sweep(&arguments),
+        Command::Selftest(arguments) => selftest::selftest(&arguments),
+        Command::Completions { shell } => Ok(completions::completions(shell)),
+        Command::Worker => match worker::serve(output::stderr) {
+            Ok(()) => Ok(Exit::Clean),
+            Err(error) => Err(Error::CannotTest(format!("the worker lost its pipes: {error}"))),
+        },
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    system::survive_size_limits();
+    system::keep_freed_memory();
+    // A bug of ours says nothing about the kernels, and `git bisect run` must not take it for a finding.
+    let bug = |_| Err(Error::CannotTest("this is a bug in conform, not in the kernels; please report it".to_owned()));
+    let exit = std::panic::catch_unwind(dispatch).unwrap_or_else(bug).unwrap_or_else(|error| {
+        output::error(&error.to_string());
+        error.exit()
+    });
+    ExitCode::from(exit as u8)
 }

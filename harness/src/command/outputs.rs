@@ -7,7 +7,7 @@ use std::{
 
 use conform_reports::{Destination, Journal, Report, html, junit, markdown, to_json};
 
-use crate::{cli::Renderings, exit::Error, output};
+use crate::command::{cli::Renderings, exit::Error, output};
 
 type Renderer = fn(&Report) -> String;
 

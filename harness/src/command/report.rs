@@ -5,19 +5,21 @@ use std::path::{Path, PathBuf};
 use conform_reports::{Baseline, Leniency, Outcome, Report, terminal};
 
 use super::{Outputs, site};
-use crate::{
+use crate::command::{
     cli::{Gate, MergeArguments, ReportArguments, Retelling},
     exit::{Error, Exit},
     output,
 };
 
 /// Holds reports against the baseline, if there is one.
-pub(super) struct Gatekeeper(Option<(Baseline, Leniency)>);
+pub(super) struct BaselineCheck(Option<(Baseline, Leniency)>);
 
-impl Gatekeeper {
-    pub fn new(gate: &Gate) -> Result<Gatekeeper, Error> {
+impl BaselineCheck {
+    pub fn new(gate: &Gate) -> Result<BaselineCheck, Error> {
         let leniency = if gate.allow_fixed { Leniency::AllowFixed } else { Leniency::Strict };
-        Ok(Gatekeeper(gate.baseline.as_deref().map(Baseline::open).transpose()?.map(|baseline| (baseline, leniency))))
+        Ok(BaselineCheck(
+            gate.baseline.as_deref().map(Baseline::open).transpose()?.map(|baseline| (baseline, leniency)),
+        ))
     }
 
     pub fn check(&self, report: &mut Report) {
@@ -41,7 +43,7 @@ impl Gatekeeper {
 
 fn retell(report: &mut Report, how: &Retelling, inputs: &[PathBuf]) -> Result<Exit, Error> {
     let inputs: Vec<&Path> = inputs.iter().chain(&how.gate.baseline).map(PathBuf::as_path).collect();
-    let (outputs, gatekeeper) = (Outputs::new(&how.renderings, &inputs)?, Gatekeeper::new(&how.gate)?);
+    let (outputs, baseline) = (Outputs::new(&how.renderings, &inputs)?, BaselineCheck::new(&how.gate)?);
     if how.gate.baseline.is_some() && !report.omitted.is_empty() {
         return Err(Error::Usage(format!("{} is compact, and a baseline needs every result", inputs[0].display())));
     }
@@ -49,14 +51,14 @@ fn retell(report: &mut Report, how: &Retelling, inputs: &[PathBuf]) -> Result<Ex
         report.fail_on = fail_on.recorded();
         report.drop_baseline();
     }
-    gatekeeper.check(report);
+    baseline.check(report);
     outputs.print(&(terminal::setting(report) + &terminal::report(report)));
     if how.compact {
         report.compact();
     }
     outputs.publish(report, None)?;
     let is_gate = how.fail_on.is_some() || how.gate.baseline.is_some();
-    if is_gate { Gatekeeper::exit(report.outcome(), report.gap()) } else { Ok(Exit::Clean) }
+    if is_gate { BaselineCheck::exit(report.outcome(), report.gap()) } else { Ok(Exit::Clean) }
 }
 
 pub(crate) fn report(arguments: &ReportArguments) -> Result<Exit, Error> {

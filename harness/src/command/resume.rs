@@ -10,7 +10,7 @@ use std::{
 use conform_ops::Case;
 use conform_reports::{CaseResult, Journal, Plan, Report, Verdict, diff::differences, terminal::count};
 
-use crate::{
+use crate::command::{
     cli::{FailOn, Judging, RunArguments, from_home},
     exit::Error,
     output,
@@ -94,7 +94,7 @@ impl Earlier {
         judging.all_variants |= plan.all_variants;
         judging.fail_on = judging.fail_on.or(FailOn::of(&report));
         let is_this_machine = report.machine.as_ref().is_some_and(|theirs| {
-            let ours = crate::machine::machine(&crate::privacy::Scrubber::new());
+            let ours = crate::system::machine::machine(&crate::system::privacy::Scrubber::new());
             (&theirs.cpu, &theirs.kernel, theirs.memory_bytes) == (&ours.cpu, &ours.kernel, ours.memory_bytes)
         });
         let stored =

@@ -3,12 +3,19 @@
 use std::collections::BTreeSet;
 
 use super::{resume, session::Session};
+use conform_ops::DType;
+
 use crate::{
-    bundle::Bundle,
-    cli::RunArguments,
-    exit::{Error, Exit},
-    import,
-    plan::Plan,
+    command::{
+        cli::{Filters, RunArguments},
+        exit::{Error, Exit},
+        output,
+    },
+    source::{
+        bundle::Bundle,
+        import::{self, Imported},
+        plan::{Choice, Plan},
+    },
 };
 
 fn describe(arguments: &RunArguments, plan: &Plan, unmet: Vec<String>) -> conform_reports::Plan {
@@ -27,21 +34,37 @@ fn describe(arguments: &RunArguments, plan: &Plan, unmet: Vec<String>) -> confor
     }
 }
 
+/// The cases of `--import`. It says at once what it leaves out.
+pub(super) fn import(filters: &Filters) -> Result<Imported, Error> {
+    let Some(path) = &filters.import else { return Ok(Imported::default()) };
+    let imported = import::read(path)?;
+    imported.remarks.iter().for_each(|remark| output::warning(remark));
+    Ok(imported.unless_empty(path)?)
+}
+
 pub(crate) fn run(mut arguments: RunArguments) -> Result<Exit, Error> {
     if let Some(folder) = &arguments.dump {
         let refuse =
             |error: std::io::Error| Error::Usage(format!("cannot write to {}: {}", folder.display(), error.kind()));
         std::fs::create_dir_all(folder).map_err(refuse)?;
     }
+    arguments.filters.resolve();
     resume::choose_wrong_cases(&mut arguments)?;
-    let imported = arguments.filters.import.as_deref().map(import::read).transpose()?.unwrap_or_default();
-    arguments.cases.extend(imported.ids.iter().cloned());
+    let imported = import(&arguments.filters)?;
+    // A report names its cases, and a resumed run is held against those names.
+    arguments.cases.extend(imported.cases.iter().map(ToString::to_string));
     let earlier = resume::Earlier::adopt(&mut arguments)?;
     let files = arguments.cases.iter().filter(|word| Bundle::is_meant(word));
-    let bundles = files.map(|word| Bundle::open(word).map_err(Error::Usage)).collect::<Result<Vec<_>, _>>()?;
-    let read = |foreign: &_| Plan::new(&arguments.cases, &bundles, &arguments.filters, foreign);
-    let (mut session, plan) =
-        Session::start(&arguments.judging, &arguments.gate, arguments.repeat.unwrap_or(1) as usize, read)?;
+    let bundles = files
+        .map(|word| Bundle::open(word).map_err(|error| Error::Usage(format!("{word}: {error}"))))
+        .collect::<Result<Vec<_>, _>>()?;
+    let plan = |has_ggml: bool, foreign: &[DType]| {
+        Plan::new(&arguments.cases, &[], &bundles, &Choice { has_ggml, ..arguments.filters.choice() }, foreign)
+    };
+    let repeat = arguments.repeat.unwrap_or(1) as usize;
+    let (mut session, whole) =
+        Session::start(&arguments.judging, &arguments.gate, repeat, |foreign| plan(true, foreign))?;
+    let plan = if session.settings.library.is_some() { whole } else { plan(false, &[])? };
     session.settings.bundles = bundles.into();
     if plan.total == 0 {
         return Err(Error::CannotTest("nothing was tested: no case matches these filters".to_owned()));

@@ -3,15 +3,19 @@
 use std::fmt::Write;
 
 use conform_ops::Op;
-use conform_reports::{FORMAT, terminal::count};
+use conform_reports::{CaseResult, FORMAT, Target, Verdict, terminal::count};
 
 use super::Outputs;
 use crate::{
-    cli::{FailOn, SelftestArguments},
-    exit::{Error, Exit},
-    output,
-    run::Settings,
-    selftest::{self, Trial},
+    command::{
+        cli::{FailOn, SelftestArguments},
+        exit::{Error, Exit},
+        output,
+    },
+    exec::{
+        run::Settings,
+        selftest::{self, Trial},
+    },
     system,
 };
 
@@ -49,14 +53,26 @@ fn describe(trials: &[Trial]) -> String {
     )
 }
 
+/// Whether a wrong result would turn a run red.
+fn counts(result: &CaseResult, fail_on: FailOn) -> bool {
+    match fail_on {
+        FailOn::Hazard => true,
+        FailOn::Fail => result.verdict != Verdict::Hazard,
+        FailOn::New => !result.is_known_upstream(&Target { name: result.target.clone(), ..Target::default() }),
+    }
+}
+
 pub(crate) fn selftest(arguments: &SelftestArguments) -> Result<Exit, Error> {
     let outputs = Outputs::json(arguments.json.as_deref())?;
     system::catch_interrupts();
-    let ops: Vec<Op> = Op::all().filter(|op| arguments.ops.is_empty() || arguments.ops.contains(op)).collect();
+    let ops: Vec<Op> = selftest::ops().filter(|op| arguments.ops.is_empty() || arguments.ops.contains(op)).collect();
     let settings = Settings::new(arguments.seed);
-    let trials = selftest::run(&ops, &settings, arguments.fail_on.unwrap_or(FailOn::Hazard), |op, trials| {
-        output::stderr(&format!("{op}: {} tried\n", count(trials.len(), "kernel")))
-    });
+    let trials = selftest::run(
+        &ops,
+        &settings,
+        &|result| counts(result, arguments.fail_on.unwrap_or(FailOn::Hazard)),
+        |op, trials| output::stderr(&format!("{op}: {} tried\n", count(trials.len(), "kernel"))),
+    );
     if system::interrupted() {
         return Err(Error::CannotTest("interrupted".to_owned()));
     }

@@ -10,18 +10,21 @@ use conform_ops::{Case, DType, Suite};
 use conform_reference::Class;
 use conform_reports::{CaseResult, FORMAT, Journal, Report, terminal};
 
-use super::{Outputs, report::Gatekeeper};
+use super::{Outputs, progress::Progress, report::BaselineCheck};
 use crate::{
-    cli::{FailOn, Gate, Judging},
-    counterpart::Counterparts,
-    exit::{Error, Exit},
+    command::{
+        cli::{FailOn, Gate, Judging},
+        exit::{Error, Exit},
+        output,
+    },
+    exec::{
+        counterpart::Counterparts,
+        run::{self, Outcome, Settings},
+        targets::{Selection, expect_devices, is_expected, record},
+    },
     explain::{Inquiry, count_groups},
-    machine, output,
-    plan::Mistake,
-    privacy::Scrubber,
-    run::{self, Outcome, Settings},
-    system,
-    targets::{Selection, expect_devices, is_expected, record},
+    source::plan::Mistake,
+    system::{self, machine, privacy::Scrubber},
 };
 
 /// Writes results down as they come.
@@ -44,10 +47,24 @@ impl Recorder {
     }
 }
 
+/// Shows each result's progress, and writes it down.
+struct Observers<'a>(Progress, &'a mut Recorder);
+
+impl run::Observer for Observers<'_> {
+    fn starts(&mut self, case: &Case) {
+        self.0.start(case);
+    }
+
+    fn finishes(&mut self, result: &CaseResult) {
+        self.0.record(result);
+        self.1.record(result);
+    }
+}
+
 pub(super) struct Session<'a> {
     arguments: &'a Judging,
     outputs: Outputs,
-    gatekeeper: Gatekeeper,
+    baseline: BaselineCheck,
     pub recorder: Recorder,
     pub selection: Selection,
     pub settings: Settings,
@@ -74,7 +91,7 @@ impl<'a> Session<'a> {
         read: impl Fn(&[DType]) -> Result<T, Mistake>,
     ) -> Result<(Session<'a>, T), Error> {
         let outputs = Outputs::new(&arguments.renderings, gate.baseline.as_deref().as_slice())?;
-        let (gatekeeper, lib) = (Gatekeeper::new(gate)?, arguments.build.lib.as_deref());
+        let (baseline, lib) = (BaselineCheck::new(gate)?, arguments.build.lib.as_deref());
         // Mistakes are reported before any device is touched, but a type is one only if the library lacks it too.
         if let Some(mistake) = read(&[]).err().filter(|mistake| lib.is_none() || !mistake.is_unknown_type()) {
             return Err(mistake.into());
@@ -84,8 +101,13 @@ impl<'a> Session<'a> {
         if arguments.memory.is_some() {
             system::return_freed_memory();
         }
-        let mut selection =
-            Selection::find(&arguments.backends, &arguments.build, arguments.all_variants, arguments.timeout)?;
+        let mut selection = Selection::find(
+            &arguments.backends,
+            lib,
+            &arguments.build.servers,
+            arguments.all_variants,
+            arguments.timeout,
+        )?;
         let cases = read(&selection.foreign_types)?;
         let absent = selection.absent.iter().filter(|(family, _)| *family != Family::Ggml);
         selection.warnings.extend(absent.map(|(family, reason)| format!("no {family} target: {reason}")));
@@ -105,7 +127,7 @@ impl<'a> Session<'a> {
             ..Settings::new(seed)
         };
         let recorder = Recorder { scrubber, journal: None, is_stuck: false };
-        Ok((Session { arguments, outputs, gatekeeper, recorder, selection, settings }, cases))
+        Ok((Session { arguments, outputs, baseline, recorder, selection, settings }, cases))
     }
 
     /// A report with no results yet.
@@ -135,7 +157,16 @@ impl<'a> Session<'a> {
     pub fn inquiry<'b>(&'b self, budget: Duration, groups: usize, dump: Option<&'b Path>) -> Inquiry<'b> {
         let lib = self.arguments.build.lib.as_deref().map(|lib| self.recorder.scrubber.shell_word(lib));
         let foreign = &self.selection.foreign_types[..];
-        Inquiry { settings: &self.settings, lib, foreign, budget, groups, dump, counterparts: Counterparts::default() }
+        Inquiry {
+            settings: &self.settings,
+            lib,
+            foreign,
+            budget,
+            groups,
+            dump,
+            counterparts: Counterparts::default(),
+            warn: output::warning,
+        }
     }
 
     /// Runs the cases that the report has no result for, and gives it the findings. `budget` says how long those may be
@@ -148,8 +179,10 @@ impl<'a> Session<'a> {
         dump: Option<&Path>,
     ) -> Vec<Outcome> {
         let targets = &self.selection.targets;
-        let mut outcomes =
-            run::run(cases, targets, &self.settings, &report.results, |result| self.recorder.record(result));
+        let mut observers =
+            Observers(Progress::new(cases.len(), targets.len(), report.results.len()), &mut self.recorder);
+        let mut outcomes = run::run(cases, targets, &self.settings, &report.results, &mut observers);
+        drop(observers);
         let budget = budget(&mut self.settings);
         let groups =
             outcomes.iter().map(|outcome| count_groups(cases, &outcome.results, &self.selection.foreign_types)).sum();
@@ -210,14 +243,14 @@ impl<'a> Session<'a> {
             report.summarize_precision();
         }
         self.recorder.scrubber.report(&mut report);
-        self.gatekeeper.check(&mut report);
+        self.baseline.check(&mut report);
         conclude(&mut report);
         let render = if self.arguments.details { terminal::report } else { terminal::brief };
         self.outputs.print(&render(&report));
         let partial = self.recorder.journal.as_ref().map(|journal| journal.path().display().to_string());
         self.outputs.publish(&report, self.recorder.journal)?;
         match partial {
-            _ if report.complete => Gatekeeper::exit(report.outcome(), report.gap()),
+            _ if report.complete => BaselineCheck::exit(report.outcome(), report.gap()),
             Some(path) => Err(Error::CannotTest(format!("interrupted; the results so far are in {path}"))),
             None => Err(Error::CannotTest("interrupted".to_owned())),
         }

@@ -8,7 +8,7 @@ use std::{
 use conform_reports::{Report, html, markdown, terminal};
 
 use super::outputs::File;
-use crate::{
+use crate::command::{
     cli::Retelling,
     exit::{Error, Exit},
     output,

@@ -7,14 +7,14 @@ use conform_reports::{Verdict, terminal};
 
 use super::session::Session;
 use crate::{
-    axis::Axis,
-    cli::SweepArguments,
-    exit::{Error, Exit},
-    output,
-    plan::{self, Mistake},
-    probe::Prober,
-    run::Outcome,
-    sweep,
+    command::{
+        cli::SweepArguments,
+        exit::{Error, Exit},
+        output,
+    },
+    exec::{probe::Prober, run::Outcome},
+    explain::{axis::Axis, sweep},
+    source::plan::{self, Mistake},
 };
 
 /// The case, and the one to judge after it.

@@ -1,59 +1,113 @@
 //! `conform trace`.
 
-use std::{collections::BTreeSet, path::Path, sync::Mutex, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, sync::Mutex, time::Duration};
 
-use conform_backends::{Discovery, Family};
-use conform_reports::{Finding, Outcome, Report, Target, Verdict, terminal};
-
-use super::{Outputs, report::Gatekeeper, session::blank_report};
-use crate::{
-    bundle::Bundle,
-    cli::{FailOn, TraceArguments, Watch},
-    counterpart::Counterparts,
-    exit::{Error, Exit},
-    explain::Inquiry,
-    machine,
-    privacy::Scrubber,
-    probe::Prober,
-    run::Settings,
-    targets::record,
-    trace::{self, Ending, Ledger, op_name},
-    worker,
+use conform_backends::Family;
+use conform_ops::Case;
+use conform_reports::{
+    CaseResult, Finding, Outcome, Report, Target, Verdict,
+    terminal::{self, plain},
 };
 
-/// Replays a finding's bundle on its own target and on our kernels, and gives it the command that does so.
-fn look_into(finding: &mut Finding, found: &Discovery, lib: &Path, scrubber: &Scrubber) {
-    let (name, word) = (&finding.smallest.target, scrubber.shell_word(lib));
-    let bundle = finding.bundle.as_deref().and_then(|path| Bundle::open(path).ok());
-    let target = shlex::try_quote(name).unwrap_or_default();
-    finding.reproduce = match (&bundle, &finding.smallest.op[..]) {
-        (Some(bundle), _) => format!("conform run {} --backend {target} --lib {word}", bundle.word),
-        (None, "copy") => format!("conform run --op copy --backend {target} --lib {word}"),
-        (None, _) if finding.smallest.case.parse::<conform_ops::Case>().is_ok() => {
-            finding.experiments.push("there is no bundle, so the command runs this shape on generated data".to_owned());
-            format!("conform run {} --backend {target} --lib {word}", finding.smallest.case)
-        }
+use super::{
+    Outputs,
+    cli::{FailOn, TraceArguments, Watch},
+    exit::{Error, Exit},
+    output,
+    report::BaselineCheck,
+    session::blank_report,
+};
+use crate::{
+    exec::{counterpart::Counterparts, run::Settings, targets::record, worker},
+    explain::{Inquiry, count_groups},
+    source::bundle::Bundle,
+    system::{self, machine, privacy::Scrubber},
+    watch::{self, Ending, Ledger, Notice, Scope, Unwatched, op_name},
+};
+
+/// For looking into all findings.
+const BUDGET: Duration = Duration::from_secs(30);
+
+fn tell(notice: Notice) {
+    match notice {
+        Notice::Warning(warning) => output::warning(warning),
+        Notice::FirstWrong { node, target } => output::stderr(&format!(
+            "
+conform: {} is wrong on {}; the report follows when the program ends
+",
+            plain(node),
+            plain(target)
+        )),
+    }
+}
+
+/// Adds a result that cannot be replayed to the finding of its kind.
+fn add_as_it_is(findings: &mut Vec<Finding>, result: &CaseResult, bundle: Option<&Bundle>, lib: &str) {
+    let kind = |one: &CaseResult| (one.target.clone(), one.op.clone(), one.verdict, one.cause.clone());
+    if let Some(finding) = findings.iter_mut().find(|finding| kind(&finding.smallest) == kind(result)) {
+        return finding.cases.push(result.case.clone());
+    }
+    let target = shlex::try_quote(&result.target).unwrap_or_default();
+    let reproduce = match (bundle, &result.op[..]) {
+        (Some(bundle), _) => format!("conform run {} --backend {target} --lib {lib}", bundle.word_for(&bundle.case)),
+        (None, "copy") => format!("conform run --op copy --backend {target} --lib {lib}"),
         (None, _) => "conform trace --watch layers -- COMMAND".to_owned(),
     };
-    let Some((bundle, target)) = bundle.zip(found.targets.iter().find(|target| target.name() == *name)) else { return };
-    let case = [bundle.problem.case.clone()];
-    let settings = Settings { bundles: vec![bundle].into(), ..Settings::new(0) };
-    let again = Prober::new(target, &settings, None).probe(&case).filter(|result| result.verdict.is_tested());
-    finding.experiments.extend(again.map(|again| match again.verdict.is_finding() {
-        true => "the bundle is wrong on its own too, without the model".to_owned(),
-        false => "the bundle passes on its own, so the fault needs something else of the run".to_owned(),
-    }));
-    let counterparts = Counterparts::default();
+    let bundle = bundle.map(|bundle| bundle.name.clone());
+    findings.push(Finding { bundle, ..Finding::new(result.clone(), vec![result.case.clone()], reproduce) });
+}
+
+/// Makes the findings of a trace's results, in the order in which they first went wrong. `saved` has the bundles.
+fn findings(
+    results: &[CaseResult],
+    saved: &[(usize, PathBuf)],
+    targets: &[conform_backends::Target],
+    lib: String,
+) -> Vec<Finding> {
+    let opened = saved.iter().filter_map(|(place, path)| Some((*place, Bundle::open(path.to_str()?).ok()?)));
+    let (places, bundles): (Vec<usize>, Vec<Bundle>) = opened.unzip();
+    let settings = Settings { bundles: bundles.into(), ..Settings::new(0) };
+    let mut by_target: Vec<(Vec<Case>, Vec<CaseResult>)> = targets.iter().map(|_| Default::default()).collect();
+    let mut others = Vec::new();
+    for (place, result) in results.iter().enumerate() {
+        let bundle = places.iter().position(|own| *own == place).map(|index| &settings.bundles[index]);
+        let case =
+            bundle.map(|bundle| bundle.case.clone()).or_else(|| Some(result.case.parse::<Case>().ok()?.recorded([])));
+        // A copy between devices is no node that could be replayed.
+        let target = targets.iter().position(|target| target.name() == result.target && result.op != "copy");
+        match case.zip(target) {
+            Some((case, target)) => {
+                by_target[target].0.push(case);
+                by_target[target].1.push(result.clone());
+            }
+            None if result.verdict.is_finding() => others.push((result, bundle)),
+            None => {}
+        }
+    }
+    let mut findings = Vec::new();
+    others.sort_by_key(|(result, _)| result.node.as_ref().map(|node| node.graph));
+    others.into_iter().for_each(|(result, bundle)| add_as_it_is(&mut findings, result, bundle, &lib));
+
+    let groups = by_target.iter().map(|(cases, results)| count_groups(cases, results, &[])).sum();
+    let (lib, counterparts) = (Some(lib), Counterparts::default());
     let mut inquiry = Inquiry {
         settings: &settings,
-        lib: None,
+        lib,
         foreign: &[],
-        budget: Duration::ZERO,
-        groups: 0,
+        budget: BUDGET,
+        groups,
         dump: None,
         counterparts,
+        warn: output::warning,
     };
-    finding.control = inquiry.control(target, &case);
+    for (target, (cases, results)) in targets.iter().zip(&mut by_target) {
+        findings.extend(inquiry.findings(target, cases, results));
+    }
+    findings.sort_by_cached_key(|finding| {
+        let node = finding.smallest.node.as_ref();
+        (node.map(|node| node.graph), results.iter().position(|result| result.node.as_ref() == node))
+    });
+    findings
 }
 
 /// The first part of `--op`, `--layers` or `--tokens` that no judged node answers.
@@ -93,8 +147,17 @@ fn untested(report: &Report, arguments: &TraceArguments, ending: &Ending) -> Opt
 
 pub(crate) fn trace(arguments: &TraceArguments) -> Result<Exit, Error> {
     let outputs = Outputs::new(&arguments.renderings, &[])?;
-    let (scrubber, ledger) = (Scrubber::new(), Mutex::new(Ledger::new(&arguments.bundles)));
-    let ending = trace::run(arguments, !outputs.has_stdout(), &ledger)?;
+    let (scrubber, ledger) = (Scrubber::new(), Mutex::new(Ledger::new(&arguments.bundles, tell)));
+    let unwatched = match arguments.watch {
+        Watch::Nodes => None,
+        Watch::Layers => Some(Unwatched::Layers),
+        Watch::Outputs => Some(Unwatched::Whole),
+    };
+    let scope = Scope { layers: &arguments.layers, ops: &arguments.ops, tokens: &arguments.tokens, unwatched };
+    let ending = watch::run(&arguments.command, &scope, !outputs.has_stdout(), &ledger);
+    let ending = ending.map_err(|error| Error::CannotTest(error.to_string()))?;
+    // Ctrl-C is how a server is ended. Another one ends the search for causes.
+    system::forget_interrupt();
     let mut ledger = ledger.into_inner().expect("no holder panics");
     if let Ending::Crashed(cause, how) = &ending {
         ledger.blame(cause, how);
@@ -110,7 +173,7 @@ pub(crate) fn trace(arguments: &TraceArguments) -> Result<Exit, Error> {
     };
     let fail_on = arguments.fail_on.and_then(FailOn::recorded);
     let mut report = Report { complete: true, fail_on, ..blank_report(&scrubber) };
-    ledger.close(&mut report);
+    let saved = ledger.close(&mut report);
     report.trace.iter_mut().for_each(|trace| trace.watch = format!("{:?}", arguments.watch).to_lowercase());
 
     let lib = library.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or(library);
@@ -130,11 +193,11 @@ pub(crate) fn trace(arguments: &TraceArguments) -> Result<Exit, Error> {
     }
     report.library =
         found.library.as_ref().filter(|_| outputs.has_files()).map(|build| machine::library(build, &lib, &scrubber));
-    report.findings.iter_mut().for_each(|finding| look_into(finding, &found, &lib, &scrubber));
+    report.findings = findings(&report.results, &saved, &found.targets, scrubber.shell_word(&lib));
     report.untested = untested(&report, arguments, &ending);
     scrubber.report(&mut report);
     report.rank_findings();
     outputs.print(&format!("\n{}", terminal::report(&report)));
     outputs.publish(&report, None)?;
-    Gatekeeper::exit(report.outcome(), report.gap())
+    BaselineCheck::exit(report.outcome(), report.gap())
 }

@@ -11,12 +11,17 @@ use conform_reports::{
 
 use super::{Outputs, diagnosis, session::Session};
 use crate::{
-    cli::{Gate, TriageArguments},
-    exit::{Error, Exit},
-    output, plan,
-    privacy::Scrubber,
-    targets::is_host,
-    triage::{Flags, Plan, Setup, seconds},
+    command::{
+        cli::{Gate, TriageArguments},
+        exit::{Error, Exit},
+        output,
+    },
+    exec::targets::is_host,
+    source::{
+        plan,
+        triage::{Flags, Plan, Setup, seconds},
+    },
+    system::privacy::Scrubber,
 };
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
@@ -108,7 +113,8 @@ pub(crate) fn triage(mut arguments: TriageArguments) -> Result<Exit, Error> {
             "give --model with a GGUF file or a model's name, or --from with a pasted log".to_owned(),
         ));
     }
-    let setup = Setup::new(&arguments.models, text.as_deref(), &arguments.flags).map_err(Error::Usage)?;
+    let setup = Setup::new(&arguments.models, text.as_deref(), &arguments.flags)
+        .map_err(|error| Error::Usage(error.to_string()))?;
     if arguments.plan {
         return show_plan(&setup, &arguments);
     }
@@ -144,7 +150,7 @@ pub(crate) fn triage(mut arguments: TriageArguments) -> Result<Exit, Error> {
     report.untested = absent;
     session.begin(&report, None)?;
     session.settings.deadline = Some(start + arguments.budget.mul_f64(RUNNING_SHARE));
-    let rest = |settings: &mut crate::run::Settings| {
+    let rest = |settings: &mut crate::exec::run::Settings| {
         settings.deadline = Some(start + arguments.budget);
         arguments.budget.saturating_sub(start.elapsed())
     };

@@ -3,11 +3,11 @@
 //! Each experiment takes away what one cause needs, and nothing that the others need. Baselines go by causes, so these
 //! run outside the budget.
 
-use conform_ops::{Case, DType, Value};
+use conform_ops::{Case, DType, Role, Value};
 use conform_reference::{Cause, Check, Class};
 use conform_reports::{CaseResult, Verdict};
 
-use crate::{axis::Axis, probe::Prober};
+use crate::{exec::probe::Prober, explain::axis::Axis};
 
 /// The least value of a magnitude key.
 const LEAST_MAGNITUDE: i64 = -24;
@@ -47,6 +47,10 @@ fn int(case: &Case, key: &str) -> Option<i64> {
     if let Some(Value::Int(value)) = case.get(key) { Some(*value) } else { None }
 }
 
+fn magnitude_keys(case: &Case) -> Vec<&'static str> {
+    case.in_role(Role::Magnitude).map(|(key, _)| key.name()).collect()
+}
+
 /// The case with a new value for each of these keys that it has, unless that changes nothing.
 fn changed(case: &Case, keys: &[&str], new: impl Fn(i64) -> i64) -> Option<Case> {
     let change = |case: Case, key: &&str| {
@@ -62,9 +66,9 @@ pub(super) fn with_ordinary_data(case: &Case) -> Option<Case> {
     Some(changed(&normal, &["scale_d"], |_| 0).unwrap_or(normal)).filter(|other| other != case)
 }
 
-/// The case on f32 tensors, if it has no magnitude to scale.
+/// The case on f32 tensors, if it is on others and has no `mag` to scale.
 pub(super) fn in_f32(case: &Case) -> Option<Case> {
-    case.with("type", &Value::Type(DType::F32)).ok().filter(|_| case.get("mag").is_none())
+    case.with("type", &Value::Type(DType::F32)).ok().filter(|wide| wide != case && case.get("mag").is_none())
 }
 
 /// Each function here gives `None` if a probe was interrupted.
@@ -85,11 +89,12 @@ impl Experiments<'_, '_> {
 
     /// The case at the least magnitude that still overflows. The inner `None` is that no scaling ends the overflow.
     fn breaking_point(&mut self) -> Option<Option<Case>> {
-        // If the weights are out of range too, they are searched with the activations at their usual size.
-        let tamed = changed(self.case, &["mag"], |value| value.min(0)).unwrap_or_else(|| self.case.clone());
-        for (case, key) in [(self.case, "mag"), (&tamed, "mag_w")] {
+        let keys = magnitude_keys(self.case);
+        for (index, &key) in keys.iter().enumerate() {
+            // If another operand is out of range too, it is searched with those before it at their usual size.
+            let case = &changed(self.case, &keys[..index], |value| value.min(0)).unwrap_or_else(|| self.case.clone());
             let (axis, Some(high)) = (Axis { case, key }, int(case, key)) else { continue };
-            for low in [0, LEAST_MAGNITUDE].into_iter().filter(|low| *low < high) {
+            for low in [0, LEAST_MAGNITUDE].into_iter().filter(|low| *low < high && axis.at(*low).is_some()) {
                 if is_in_range(&self.run(&axis.at(low)?)?) {
                     let (_, first) = axis.bisect(low, high, |case| Some(!is_in_range(&self.run(&case)?)))?;
                     // An answer that is wrong at every scale can hide in the allowance for underflow, and is then a
@@ -136,7 +141,7 @@ impl Experiments<'_, '_> {
     /// For a result that rounding explains, and that is lost all the same.
     fn cause_of_loss(&mut self) -> Option<Cause> {
         // A power of two changes no rounding, so only the end of a range can notice one.
-        let usual = changed(self.case, &["mag", "mag_w"], |value| value.max(0));
+        let usual = changed(self.case, &magnitude_keys(self.case), |value| value.max(0));
         let larger = changed(self.case, &["mag"], |value| value + SHIFT);
         if self.any_relieves(usual.clone().into_iter().chain(larger))? {
             return Some(Cause::F16Underflow);
@@ -158,6 +163,9 @@ impl Experiments<'_, '_> {
         }
         let is_stall_suspected = has_cause(&self.result, Cause::F16Stall);
         let is_sensitive = !is_stall_suspected && self.any_relieves(with_ordinary_data(self.case))?;
+        // Larger queries or keys make larger logits, as outliers do.
+        let smaller = changed(self.case, &magnitude_keys(self.case), |value| value.min(0));
+        let is_sensitive = is_sensitive || (!is_stall_suspected && self.any_relieves(smaller)?);
         Some(if is_sensitive { rounding } else { Cause::Unknown })
     }
 }

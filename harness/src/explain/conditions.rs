@@ -46,12 +46,8 @@ impl<'a> Condition<'a> {
 
 /// The few conditions that best set the wrong cases apart from the passing ones. One case is no pattern.
 /// Only those on keys that are wanted are stated.
-pub(crate) fn conditions(wrong: &[&Case], passing: Vec<&Case>, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
-    conditions_besides(wrong, &[], passing, is_wanted)
-}
-
-/// The same, less those that a search has refuted: `probed` has the cases that it found wrong alike.
-pub(super) fn conditions_besides(
+/// Nor are those that a search has refuted: `probed` has the cases that it found wrong alike.
+pub(super) fn conditions(
     wrong: &[&Case],
     probed: &[Case],
     mut passing: Vec<&Case>,
@@ -81,7 +77,7 @@ mod tests {
     fn conditions_where(is_wrong: impl Fn(&Case) -> bool) -> Vec<String> {
         let cases = Suite::Standard.cases(Op::MulMat);
         let (wrong, passing): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| is_wrong(case));
-        conditions(&wrong, passing, |_| true)
+        conditions(&wrong, &[], passing, |_| true)
     }
 
     #[test]
@@ -95,7 +91,7 @@ mod tests {
         let cases = Suite::Standard.cases(Op::MulMat);
         let (wrong, passing): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| case.types() == [DType::Q5_K]);
         let probed = ["mul_mat/type=q8_0".parse().unwrap()];
-        assert_eq!(conditions_besides(&wrong, &probed, passing, |_| true)[0], "type = q8_0 or q5_K");
+        assert_eq!(conditions(&wrong, &probed, passing, |_| true)[0], "type = q8_0 or q5_K");
     }
 
     #[test]

@@ -1,12 +1,23 @@
 //! Saves a failing case's tensors as NumPy files.
 
-use std::{fs, path::Path};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use conform_backends::Target;
 use conform_ops::{Case, Input, Layout};
 use conform_reference::decode;
 
-use crate::run::{Preparer, Runner, Settings};
+use crate::exec::run::{Preparer, Runner, Settings, Unprepared};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unsaved {
+    #[error(transparent)]
+    Unprepared(#[from] Unprepared),
+    #[error("{}: {}", .0.display(), .1)]
+    Unwritten(PathBuf, io::Error),
+}
 
 /// An array in the `.npy` format, version 1. `shape` is slowest first.
 fn npy(element: &str, shape: &[usize], data: &[u8]) -> Vec<u8> {
@@ -26,8 +37,14 @@ fn values(layout: &Layout, values: &[f64]) -> Vec<u8> {
 /// An input's values and its bytes, gaps included, in each round that changes them.
 fn input_files(input: &Input, rounds: usize) -> [(String, Vec<u8>); 2] {
     let rounds = || (0..rounds).filter(|&round| input.changes_in(round));
-    let rows = rounds().flat_map(|round| (0..input.layout.rows()).map(move |row| input.decodable_row(round, row)));
-    let decoded: Vec<f64> = rows.flat_map(|(dtype, bytes)| decode(dtype, bytes)).collect();
+    let of_round = |round: usize| match input.layout.dtype.is_foreign() {
+        true => (0..input.layout.rows())
+            .map(|row| input.decodable_row(round, row))
+            .flat_map(|(dtype, bytes)| decode(dtype, bytes))
+            .collect(),
+        false => decode(input.layout.dtype, &input.dense(round)),
+    };
+    let decoded: Vec<f64> = rounds().flat_map(of_round).collect();
     let bytes: Vec<u8> = rounds().flat_map(|round| input.bytes(round)).copied().collect();
     [
         (format!("{}.npy", input.name), values(&input.layout, &decoded)),
@@ -36,14 +53,14 @@ fn input_files(input: &Input, rounds: usize) -> [(String, Vec<u8>); 2] {
 }
 
 /// Runs a sequence again, saves its last case in a folder of its own under `parent`, and gives that folder.
-pub(super) fn save(parent: &Path, target: &Target, settings: &Settings, sequence: &[Case]) -> Result<String, String> {
+pub(super) fn save(parent: &Path, target: &Target, settings: &Settings, sequence: &[Case]) -> Result<String, Unsaved> {
     let (case, earlier) = sequence.split_last().expect("a sequence has a case");
     let (mut preparer, mut runner) = (Preparer::new(settings), Runner::new(target, settings));
     for case in earlier {
         _ = runner.ask(case, &preparer.frame(case)?);
     }
     let problem = preparer.problem(case)?;
-    let prepared = preparer.with_reference(&problem);
+    let prepared = preparer.with_reference(&problem)?;
     // A kernel that dies leaves its inputs and the right answer to save.
     let answer = runner.ask(case, &prepared.problem).ok().filter(|answer| prepared.judge(&answer.outputs).is_some());
 
@@ -66,5 +83,5 @@ pub(super) fn save(parent: &Path, target: &Target, settings: &Settings, sequence
         fs::create_dir_all(&folder)
             .and_then(|()| files.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes)))
     };
-    write().map(|()| folder.display().to_string()).map_err(|error| format!("{}: {error}", folder.display()))
+    write().map(|()| folder.display().to_string()).map_err(|error| Unsaved::Unwritten(folder.clone(), error))
 }

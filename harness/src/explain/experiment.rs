@@ -1,27 +1,21 @@
 //! Shows a cause on a finding's smallest case: what cures it, and where it breaks.
 
-use conform_ops::{Case, Problem, Value};
-use conform_reference::{Cause, Reference, decode};
+use conform_ops::{Case, Key, Role, Value, keys};
+use conform_reference::{Cause, F16_MAX, Reference, decode};
 use conform_reports::{Boundary, CaseResult, Verdict};
 
 use super::{cause, shrink::Shrunk};
-use crate::{axis::Axis, probe::Prober};
+use crate::{exec::probe::Prober, explain::axis::Axis};
 
-const F16_MAX: f64 = 65504.0;
 /// Activations in the blocks whose sums 8-bit kernels keep.
 const BLOCK: usize = 32;
 /// How far the data of a stall is scaled each way. It stays within the normal range of f16.
 const STALL_SHIFT: i64 = 3;
 
-/// What scaling by the key `mag` reaches.
-fn scaled_input(problem: &Problem) -> Option<&conform_ops::Input> {
-    ["v", "x"].into_iter().find_map(|name| problem.input(name))
-}
-
-/// The largest magnitude in that input; and the same in words, with the largest block sum and result.
+/// The largest magnitude in the input that `mag` scales; and the same in words, with the largest block sum and result.
 fn magnitudes(prober: &mut Prober, case: &Case) -> Option<(f64, String)> {
     let problem = prober.preparer.problem(case).ok()?;
-    let input = scaled_input(&problem)?;
+    let input = problem.scaled_input().filter(|_| case.get("mag").is_some())?;
     let (mut value, mut block_sum) = (0.0f64, 0.0f64);
     for (round, row) in (0..problem.rounds()).flat_map(|round| (0..input.layout.rows()).map(move |row| (round, row))) {
         let (dtype, bytes) = input.decodable_row(round, row);
@@ -44,7 +38,7 @@ fn cure(prober: &mut Prober, axis: &Axis, direction: i64, cures: impl Fn(&CaseRe
     // Too far out, the other end of the range spoils it, so no step is skipped.
     let values = (1..).map(|step| axis.value() + direction * step);
     for (value, case) in values.map_while(|value| Some((value, axis.at(value)?))) {
-        if cures(&prober.probe(&[case])?) {
+        if cures(&prober.probe(&[case]).filter(|result| result.verdict.is_tested())?) {
             return Some(Some(value));
         }
     }
@@ -55,12 +49,29 @@ fn scaling(what: &str, shift: i64) -> String {
     format!("{} {what} by {}", if shift < 0 { "dividing" } else { "multiplying" }, 1u64 << shift.abs())
 }
 
+/// The magnitudes that are worth changing, each with what it scales: an op's own, and those that the case gives by name.
+fn scalable(case: &Case) -> Vec<(&'static str, String)> {
+    let has_weights = case.get("mag_w").is_some();
+    let named = |(key, value): (&'static Key, &Value)| {
+        let what = match key.name() {
+            "mag" if has_weights => "the activations",
+            "mag" => "the data",
+            "mag_w" => "the weights",
+            other => other.strip_prefix("mag_").filter(|_| *value != key.default())?,
+        };
+        // A recording's weights cannot be scaled.
+        case.varied(&keys![].with(key.name(), value)).ok().map(|_| (key.name(), what.to_owned()))
+    };
+    case.in_role(Role::Magnitude).filter_map(named).collect()
+}
+
 /// What the cures show. `cured` has the keys whose scaling cures it, and `largest` is the input where it breaks.
 fn conclusion(cause: Cause, cured: &[&str], has_weights: bool, largest: f64) -> Option<&'static str> {
     Some(match (cured, cause) {
         ([], _) => return None,
         (_, Cause::Unknown) => "it depends on the size of the values",
         (_, Cause::BlockSumOverflow) => "it is the sums of the activations' blocks that overflow",
+        ([.., last], _) if !["mag", "mag_w"].contains(last) => return None,
         (["mag_w"], _) => "it is the weights that leave the range",
         (["mag", "mag_w"], _) => "it is the products or their sums that leave the range, and no operand",
         (_, Cause::F16Underflow) if has_weights => "it is the activations, or their 8-bit scales, that underflow",
@@ -86,11 +97,10 @@ impl Account<'_, '_> {
             Cause::F16Underflow => cause::is_relieved(&before, after) && !cause::has_cause(after, cause),
             _ => cause::is_in_range(after) && !cause::has_cause(after, Cause::F16Underflow),
         };
-        let has_weights = case.get("mag_w").is_some();
-        let keys: &[_] =
-            if has_weights { &[("mag", "the activations"), ("mag_w", "the weights")] } else { &[("mag", "the data")] };
+        let keys = scalable(&case);
+        let has_weights = keys.iter().any(|(key, _)| *key == "mag_w");
         let (mut cured, mut largest) = (Vec::new(), 0.0);
-        for &(key, what) in keys {
+        for (key, what) in keys {
             let axis = Axis { case: &case, key };
             let Some(right) = cure(self.prober, &axis, direction, cures)? else {
                 let change = if direction < 0 { "shrinking" } else { "enlarging" };
@@ -99,7 +109,7 @@ impl Account<'_, '_> {
             };
             let wrong = right - direction;
             self.shrunk.bound(self.prober, 0, &axis, (right.min(wrong), right.max(wrong)))?;
-            self.lines.push(format!("{} cures it", scaling(what, right - axis.value())));
+            self.lines.push(format!("{} cures it", scaling(&what, right - axis.value())));
             if cured.is_empty()
                 && let Some((_, when_right)) = magnitudes(self.prober, &axis.at(right)?)
                 && let Some((input, when_wrong)) = magnitudes(self.prober, &axis.at(wrong)?)
@@ -116,7 +126,7 @@ impl Account<'_, '_> {
     fn stall(&mut self) -> Option<()> {
         let axis = Axis { case: self.shrunk.case(), key: "mag" };
         for shift in [-STALL_SHIFT, STALL_SHIFT] {
-            if self.prober.probe(&[axis.at(axis.value() + shift)?])?.verdict == Verdict::Pass {
+            if self.prober.probe(&[axis.at(axis.value() + shift)?])?.verdict != Verdict::Hazard {
                 return Some(());
             }
         }
@@ -143,7 +153,9 @@ pub(super) fn run(prober: &mut Prober, shrunk: &mut Shrunk, cause: Cause) -> Vec
     }
     let case = shrunk.case().clone();
     let mut account = Account { prober, shrunk, cause, lines: Vec::new() };
-    match (cause, case.get("mag")) {
+    let is_scaled = |(_, value): &(_, &Value)| **value != Value::Int(0);
+    let magnitude = case.in_role(Role::Magnitude).find(is_scaled).map(|(_, value)| value).or(case.get("mag"));
+    match (cause, magnitude) {
         (Cause::Q8Rounding, _) => account.compare(
             cause::with_ordinary_data(&case),
             "scaling does not cure it and ordinary data does, so it is large values that make the 8-bit step too coarse",
@@ -152,7 +164,7 @@ pub(super) fn run(prober: &mut Prober, shrunk: &mut Shrunk, cause: Cause) -> Vec
             cause::with_ordinary_data(&case),
             "scaling does not cure it and ordinary data does, so it is this data that 16-bit operands cannot carry",
         ),
-        (Cause::F16Overflow, None) => {
+        (Cause::F16Overflow, _) if case.get("mag").is_none() => {
             account.compare(cause::in_f32(&case), "f32 tensors pass, so it is an intermediate in f16 that overflows")
         }
         (Cause::F16Stall, _) => account.stall(),

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use conform_ops::{Case, DType, Value};
+use conform_ops::{Case, DType, Role, Value};
 use conform_reports::{CaseResult, Measurement, Pattern, Verdict};
 
 use super::cause::Confirmed;
+use crate::source::bundle::Bundle;
 
 /// What the experiments made of each hazard.
 pub(super) type Causes = HashMap<Case, Confirmed>;
@@ -37,10 +38,17 @@ pub(super) fn sort(members: &mut [Member]) {
     let work = |member: &Member| member.sequence.iter().map(|case| case.cost().work).sum::<f64>();
     // Any change may cure a case that is barely wrong, and data far out of range breaks several things at once.
     let obscurity = |member: &Member| {
-        let magnitude = if let Some(Value::Int(mag)) = member.case().get("mag") { mag.abs() } else { 0 };
+        let size = |(_, value): (_, &Value)| if let Value::Int(magnitude) = value { magnitude.abs() } else { 0 };
+        let magnitude = member.case().in_role(Role::Magnitude).map(size).max();
         let is_shown_by_another = member.confirmed.is_some_and(|confirmed| confirmed.case != *member.case());
         (is_shown_by_another || is_marginal(member.result), magnitude)
     };
+    if members.iter().all(|member| member.case().is_recorded()) {
+        // Of a model's nodes, the first that went wrong has its data saved.
+        return members.sort_by_key(|member| {
+            (!Bundle::holds_data_of(member.case()), member.result.node.as_ref().map(|node| node.graph))
+        });
+    }
     members.sort_by(|a, b| obscurity(a).cmp(&obscurity(b)).then(work(a).total_cmp(&work(b))));
 }
 
@@ -63,7 +71,8 @@ pub(super) fn by_cause<'a>(
         let sequence: Vec<Case> = provokers.chain([case.clone()]).collect();
         // A race shows as whatever it happens to hit.
         let cause = result.cause.as_ref().filter(|_| result.verdict != Verdict::Flaky);
-        groups.entry((result.verdict, sequence[0].op(), cause)).or_default().push(Member {
+        let node_op = result.node.is_some().then_some(&result.op);
+        groups.entry((result.verdict, (sequence[0].op(), node_op), cause)).or_default().push(Member {
             sequence,
             result,
             confirmed: causes.get(case).filter(|_| result.verdict == Verdict::Hazard),

@@ -6,7 +6,7 @@ use conform_reports::ErrorMap;
 
 use super::group::{Member, usual_pattern};
 use crate::{
-    run::{Preparer, Runner, Settings},
+    exec::run::{Preparer, Runner, Settings},
     system,
 };
 
@@ -45,13 +45,14 @@ pub(super) fn draw(target: &Target, settings: &Settings, members: &[Member]) -> 
     let member = members
         .iter()
         .filter(|member| member.result.worst.is_some() && !system::interrupted())
+        .filter(|member| !member.case().is_recorded() || settings.bundle(member.case()).is_some())
         .min_by_key(unfitness)?;
     let (mut preparer, mut runner) = (Preparer::new(settings), Runner::new(target, settings));
     for case in &member.sequence[..member.sequence.len() - 1] {
         _ = runner.ask(case, &preparer.frame(case).ok()?);
     }
     let problem = preparer.problem(member.case()).ok()?;
-    let prepared = preparer.with_reference(&problem);
+    let prepared = preparer.with_reference(&problem).ok()?;
     let answer = runner.ask(member.case(), &prepared.problem).ok()?;
     let worst = runner.judge(&prepared, &answer).worst?;
 

@@ -1,12 +1,15 @@
 //! Turns one target's wrong results into findings: grouped by cause, shrunk, bounded and explained.
 
+pub(crate) mod axis;
 mod cause;
-pub(crate) mod conditions;
+mod conditions;
 mod dump;
 mod experiment;
 mod group;
 mod map;
+mod recorded;
 mod shrink;
+pub(crate) mod sweep;
 
 use std::{
     path::Path,
@@ -20,7 +23,10 @@ use conform_reports::{CaseResult, Control, Finding, Verdict};
 use group::{Causes, Group, Member};
 use shrink::Shrunk;
 
-use crate::{counterpart::Counterparts, output, probe::Prober, run::Settings};
+use crate::{
+    exec::{counterpart::Counterparts, probe::Prober, run::Settings},
+    source::bundle::Bundle,
+};
 
 /// How many faults one op, verdict and cause are searched for.
 const MAX_FAULTS: usize = 4;
@@ -38,6 +44,7 @@ pub(crate) struct Inquiry<'a> {
     pub groups: usize,
     pub dump: Option<&'a Path>,
     pub counterparts: Counterparts,
+    pub warn: fn(&str),
 }
 
 /// The groups that some results make. `cases` has one for each.
@@ -101,15 +108,22 @@ impl Inquiry<'_> {
         result.pattern =
             group::usual_pattern(&members).or(result.pattern).filter(|_| result.verdict != Verdict::Hazard);
         let saved = self.dump.map(|folder| dump::save(folder, target, self.settings, &sequence));
-        let dump = saved.and_then(|saved| {
-            saved.inspect_err(|reason| output::warning(&format!("cannot save {case}: {reason}"))).ok()
-        });
+        let dump = saved
+            .and_then(|saved| saved.inspect_err(|reason| (self.warn)(&format!("cannot save {case}: {reason}"))).ok());
         // What a victim of history looks like says nothing, and a boundary says more than the cases that ran.
-        let is_open = |key: &str| sequence.len() == 1 && boundaries.iter().all(|boundary| boundary.key != key);
+        // A node that passes is listed with only one of its token counts.
+        let is_listed = |key: &str| key != "n" || result.node.is_none();
+        let is_open =
+            |key: &str| sequence.len() == 1 && is_listed(key) && boundaries.iter().all(|boundary| boundary.key != key);
         let ids = members.iter().map(|member| member.result.case.clone()).collect();
+        // A node's shape and its twin's say nothing of each other's conditions.
+        alike.retain(|_| result.node.is_none());
+        let conditions = conditions::conditions(&wrong, &alike, passing, is_open);
+        let bundle = self.settings.bundle(members[0].case()).filter(|_| result.node.is_some());
         let reproduce = self.command(target, &sequence, result.verdict);
         Finding {
-            conditions: conditions::conditions_besides(&wrong, &alike, passing, is_open),
+            conditions,
+            bundle: bundle.map(|bundle| bundle.name.clone()),
             boundaries,
             experiments,
             control: self.control(target, &sequence),
@@ -121,7 +135,7 @@ impl Inquiry<'_> {
     }
 
     /// What our own kernels make of a case on the device on which a llama.cpp build got it wrong.
-    pub fn control(&mut self, target: &Target, sequence: &[Case]) -> Option<Control> {
+    fn control(&mut self, target: &Target, sequence: &[Case]) -> Option<Control> {
         // Our kernels are the control of the contract, not of what `--require` asks.
         let settings = Settings { loosest: Class::LOOSEST, ..self.settings.clone() };
         let run_on = |ours: &Target| {
@@ -137,7 +151,7 @@ impl Inquiry<'_> {
     pub fn command(&self, target: &Target, sequence: &[Case], verdict: Verdict) -> String {
         let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.replace('\0', ""), String::from);
         let word =
-            |case: &Case| self.settings.bundle(case).map_or_else(|| case.to_string(), |bundle| bundle.word.clone());
+            |case: &Case| self.settings.bundle(case).map_or_else(|| case.to_string(), |bundle| bundle.word_for(case));
         let ids: Vec<String> = sequence.iter().map(word).collect();
         let mut command = format!("conform run {} --backend {}", ids.join(" "), quote(&target.name()));
         if let Some(lib) = self.lib.as_ref().filter(|_| target.family() == conform_backends::Family::Ggml) {
@@ -175,13 +189,13 @@ fn faults<'a>(Group { mut members, may_be_several }: Group<'a>, prober: &mut Pro
     for attempt in 1.. {
         let Some(smallest) = members.first() else { break };
         if smallest.case().is_recorded() {
-            let shrunk = Shrunk::as_it_is(&smallest.sequence, smallest.result);
-            faults.push(Fault {
-                shrunk,
-                members: vec![members.remove(0)],
-                experiments: Vec::new(),
-                out_of_time: false,
-            });
+            let (shrunk, experiments) = recorded::look_into(prober, smallest);
+            // Each bundle is a fault of its own, and stands for the nodes that were not saved.
+            let first = members.remove(0);
+            let alike =
+                members.extract_if(.., |member| member.case().is_recorded() && !Bundle::holds_data_of(member.case()));
+            let members = [first].into_iter().chain(alike).collect();
+            faults.push(Fault { shrunk, members, experiments, out_of_time: prober.is_out_of_time });
             continue;
         }
         let confirmed = smallest.confirmed;

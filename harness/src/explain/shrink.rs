@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use conform_ops::{Case, DType, Key, Value};
+use conform_ops::{Case, DType, Key, Role, Value, keys};
 use conform_reference::Cause;
 use conform_reports::{Boundary, CaseResult, Verdict};
 
 use super::group::is_marginal;
-use crate::{axis::Axis, probe::Prober};
+use crate::{exec::probe::Prober, explain::axis::Axis};
 
 /// Token counts up to this are tried for a fault that ends again: every known kernel switch lies below it.
 const LAST_SWITCH: i64 = 129;
@@ -16,6 +16,12 @@ const MAX_WORK: f64 = 1e9;
 
 /// A hazard keeps rows this long. Whether a few values are lost is luck, and so would its breaking point be.
 const HAZARD_ROW: i64 = 32;
+
+/// A case's key for its tokens, with their count.
+fn tokens(case: &Case) -> Option<(&'static str, i64)> {
+    case.in_role(Role::Tokens)
+        .find_map(|(key, value)| if let Value::Int(count) = value { Some((key.name(), *count)) } else { None })
+}
 
 /// A smallest case that is known to fail.
 #[derive(Clone)]
@@ -86,7 +92,7 @@ impl Shrunk {
         // One may be droppable only once another has gone.
         for _ in 0..2 {
             for key in self.sequence[place].options().collect::<Vec<_>>() {
-                if let Ok(plainer) = self.sequence[place].with(key.name(), &key.default()) {
+                if let Ok(plainer) = self.sequence[place].varied(&keys![].with(key.name(), key.default())) {
                     // A default size can be the larger one.
                     if plainer.cost().work <= 2.0 * self.sequence[place].cost().work {
                         self.adopt(prober, place, plainer)?;
@@ -115,9 +121,9 @@ impl Shrunk {
     }
 
     /// Looks for more tokens at which another kernel takes over and is right.
-    fn find_end(&mut self, prober: &mut Prober, place: usize) -> Option<()> {
+    fn find_end(&mut self, prober: &mut Prober, place: usize, key: &'static str) -> Option<()> {
         let case = self.sequence[place].clone();
-        let axis = Axis { case: &case, key: "n" };
+        let axis = Axis { case: &case, key };
         let mut wrong = axis.value();
         for value in axis.ladder(wrong..=LAST_SWITCH.max(wrong + 1)) {
             let mut passes = |case: Case| Some(self.with(prober, place, case)?.verdict == Verdict::Pass);
@@ -136,15 +142,17 @@ impl Shrunk {
     fn shrink_at(&mut self, prober: &mut Prober, place: usize) -> Option<()> {
         self.drop_options(prober, place)?;
         // Tokens go first, while the other sizes still make the fault plain.
-        self.lower(prober, place, "n", 1)?;
-        if self.sequence.len() == 1 {
-            self.find_end(prober, place)?;
+        if let Some((key, _)) = tokens(&self.sequence[place]) {
+            self.lower(prober, place, key, 1)?;
+            if self.sequence.len() == 1 {
+                self.find_end(prober, place, key)?;
+            }
         }
         let case = self.sequence[place].clone();
         let is_hazard = self.result.verdict == Verdict::Hazard;
         let least = |key: &Key| {
-            let range = key.range().filter(|range| key.name() != "n" && *range.start() >= 0)?;
-            let is_row = is_hazard && matches!(key.name(), "m" | "k" | "d" | "d_v" | "ff");
+            let range = key.range().filter(|range| key.role() != Role::Tokens && *range.start() >= 0)?;
+            let is_row = is_hazard && matches!(key.role(), Role::Rows | Role::Depth);
             Some((key.name(), (*range.start()).max(if is_row { HAZARD_ROW } else { 1 })))
         };
         case.spelt()
@@ -158,7 +166,9 @@ impl Shrunk {
         // A longer block may need a longer row.
         let fit = |case: Case, (key, value): (&Key, &Value)| {
             let longer = |size| case.with(size, like.get(size)?).ok()?.with(key.name(), value).ok();
-            case.with(key.name(), value).ok().or_else(|| ["k", "d"].into_iter().find_map(longer))
+            case.with(key.name(), value)
+                .ok()
+                .or_else(|| like.in_role(Role::Depth).find_map(|(key, _)| longer(key.name())))
         };
         types.try_fold(self.case().clone(), fit)
     }
@@ -178,7 +188,7 @@ impl Shrunk {
 
     /// The options that the fault needs. A view counts as one whatever it is a view of, and needs its batches.
     fn needs(case: &Case) -> BTreeSet<&'static str> {
-        case.options().map(|key| if key.name().starts_with("view") { "view" } else { key.name() }).collect()
+        case.options().map(|key| if key.role() == Role::View { "view" } else { key.name() }).collect()
     }
 
     fn signature(&self) -> BTreeSet<&'static str> {
@@ -188,9 +198,9 @@ impl Shrunk {
 
     /// Whether a wrong case has all that this fault is known to need.
     pub fn explains(&self, prober: &mut Prober, case: &Case) -> Option<bool> {
-        let mut starts =
-            self.boundaries.iter().filter(|boundary| boundary.from == Verdict::Pass && boundary.key == "n");
-        let is_within = starts.all(|start| case.get("n") >= Some(&Value::Int(start.first)));
+        let is_before =
+            |start: &Boundary| tokens(case).is_some_and(|(key, count)| start.key == key && count < start.first);
+        let is_within = !self.boundaries.iter().filter(|boundary| boundary.from == Verdict::Pass).any(is_before);
         if !is_within || !self.signature().is_subset(&Shrunk::needs(case)) {
             return Some(false);
         }
@@ -203,7 +213,7 @@ impl Shrunk {
     /// Whether two that were shrunk apart are best taken for one fault. Sizes alone do not tell two apart, since a
     /// tail lies elsewhere in each type; a start among long prompts does.
     pub fn resembles(&self, other: &Shrunk) -> bool {
-        let is_late = |shrunk: &Shrunk| shrunk.case().get("n") > Some(&Value::Int(4 * LAST_SWITCH));
+        let is_late = |shrunk: &Shrunk| tokens(shrunk.case()).is_some_and(|(_, count)| count > 4 * LAST_SWITCH);
         let (own, others) = (self.signature(), other.signature());
         let is_related = own == others || !own.is_disjoint(&others);
         is_related && is_late(self) == is_late(other)

@@ -1,9 +1,14 @@
-//! What depends on the operating system. Outside this module only `trace` does, which is built on Linux alone.
+//! What depends on the operating system. Outside this module only `watch` does, which is built on Linux alone.
 
+pub(crate) mod machine;
+pub(crate) mod privacy;
 mod process;
 mod resources;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 pub(crate) use process::*;
 pub(crate) use resources::*;
@@ -18,6 +23,12 @@ pub(crate) fn catch_interrupts() {
 
 pub(crate) fn interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// For an interrupt that has done its work. A request to terminate stands.
+#[cfg(target_os = "linux")]
+pub(crate) fn forget_interrupt() {
+    INTERRUPTED.store(terminated(), Ordering::Relaxed);
 }
 
 #[cfg(target_os = "linux")]
@@ -60,4 +71,10 @@ pub(crate) fn account() -> Option<String> {
     }
     #[cfg(not(unix))]
     std::env::var("USERNAME").ok()
+}
+
+/// Reports write `~` for the home folder, and not every shell expands it.
+pub(crate) fn from_home(path: PathBuf) -> PathBuf {
+    let within = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    within.unwrap_or(path)
 }

@@ -6,6 +6,9 @@ use std::{
     process::{Child, ChildStdin, ChildStdout, Command, ExitStatus},
 };
 
+#[cfg(unix)]
+use rustix::process::{Pid, Signal, getpgrp, getpid, kill_process_group};
+
 /// The cause of a death by a signal that only something outside the process sends.
 pub(crate) const KILLED: &str = "killed";
 /// The cause of a death by an instruction that the CPU does not have.
@@ -23,9 +26,8 @@ pub(crate) fn shield_from_interrupts(command: &mut Command) {
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub(crate) fn widen_pipes(input: &ChildStdin, output: &ChildStdout) {
     #[cfg(target_os = "linux")]
-    for pipe in [std::os::fd::AsRawFd::as_raw_fd(input), std::os::fd::AsRawFd::as_raw_fd(output)] {
-        // SAFETY: the descriptor is an open pipe.
-        unsafe { libc::fcntl(pipe, libc::F_SETPIPE_SZ, 1 << 20) };
+    for pipe in [std::os::fd::AsFd::as_fd(input), std::os::fd::AsFd::as_fd(output)] {
+        _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
     }
 }
 
@@ -43,12 +45,10 @@ pub(crate) fn take_stdout() -> io::Result<File> {
 pub(crate) fn exit_now() -> ! {
     // A worker leads a group, in which a driver may have started a compiler.
     #[cfg(unix)]
-    // SAFETY: these only read numbers and send a signal.
-    unsafe {
-        if libc::getpgrp() == libc::getpid() {
-            libc::signal(libc::SIGTERM, libc::SIG_IGN);
-            libc::killpg(libc::getpid(), libc::SIGTERM);
-        }
+    if getpgrp() == getpid() {
+        // SAFETY: ignoring a signal needs no handler.
+        unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
+        _ = kill_process_group(getpid(), Signal::TERM);
     }
     // SAFETY: it takes any status and does not return.
     unsafe { libc::_exit(0) }
@@ -98,8 +98,8 @@ pub(crate) fn describe_death(status: ExitStatus) -> (&'static str, String) {
 pub(crate) fn kill(worker: &mut Child) {
     #[cfg(unix)]
     if worker.try_wait().is_ok_and(|status| status.is_none()) {
-        // SAFETY: it has not been waited for, so the number is still that of its group.
-        unsafe { libc::killpg(worker.id() as libc::pid_t, libc::SIGKILL) };
+        // It has not been waited for, so the number is still that of its group.
+        _ = kill_process_group(Pid::from_child(worker), Signal::KILL);
     }
     let _ = worker.kill();
 }

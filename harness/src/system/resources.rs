@@ -67,15 +67,14 @@ pub(crate) fn return_freed_memory() {
 /// Limits our threads. On Linux it also holds every thread started from now on, a driver's too, to so many cores.
 pub(crate) fn use_cores(count: usize) {
     #[cfg(target_os = "linux")]
-    // SAFETY: the sets are as large as they are said to be, and every index is below their size.
-    unsafe {
-        let ([mut allowed, mut chosen], size) = ([std::mem::zeroed(); 2], size_of::<libc::cpu_set_t>());
-        libc::sched_getaffinity(0, size, &mut allowed);
+    if let Ok(allowed) = rustix::thread::sched_getaffinity(None) {
+        use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
         // Starting at the core that the scheduler chose spreads several runs over a machine.
-        let (cores, here) = (8 * size, libc::sched_getcpu().max(0) as usize);
-        let usable = (0..cores).map(|step| (here + step) % cores).filter(|&core| libc::CPU_ISSET(core, &allowed));
-        usable.take(count).for_each(|core| libc::CPU_SET(core, &mut chosen));
-        libc::sched_setaffinity(0, size, &chosen);
+        let (mut chosen, here) = (CpuSet::new(), sched_getcpu());
+        let usable =
+            (0..CpuSet::MAX_CPU).map(|step| (here + step) % CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+        usable.take(count).for_each(|core| chosen.set(core));
+        _ = sched_setaffinity(None, &chosen);
     }
     let count = count.min(std::thread::available_parallelism().map_or(1, usize::from));
     // It fails only if the pool has been used, and nothing has been computed yet.
@@ -100,9 +99,7 @@ pub(crate) fn pass_on_limits(command: &mut Command) {
 
 /// Lets the threads that keep a device busy go before this one, which only works ahead.
 pub(crate) fn give_way() {
+    // On Linux the number is the calling thread's own.
     #[cfg(target_os = "linux")]
-    // SAFETY: it only changes a number, which on Linux is the calling thread's own.
-    unsafe {
-        libc::nice(5)
-    };
+    let _ = rustix::process::nice(5);
 }

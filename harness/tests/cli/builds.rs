@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use conform_ops::Op;
 use serde_json::Value;
 
 use crate::{
@@ -26,9 +27,10 @@ fn gated(arguments: &str) -> Option<Command> {
 }
 
 /// What the range of f16 does to the CPU backend of every build.
-const CPU_HAZARDS: [&str; 10] = [
+const CPU_HAZARDS: [&str; 11] = [
     "flash_attn hazard f16-overflow",
     "flash_attn hazard f16-stall",
+    "gelu_quick hazard f16-overflow",
     "moe_ffn hazard f16-overflow",
     "moe_ffn hazard f16-underflow",
     "mul_mat hazard block-sum-overflow",
@@ -45,19 +47,21 @@ fn finding<'a>(run: &'a Run, op: &str, cause: &str) -> &'a Value {
 }
 
 #[test]
-fn b9222_has_only_the_known_hazards_on_the_cpu_each_with_its_breaking_point() {
+fn b9222_has_only_known_findings_on_the_cpu_and_each_hazard_with_its_breaking_point() {
     // The baseline has the copies to each of the build's devices, of which Vulkan's is one.
     let Some(command) = gated("run --backend ggml:CPU --budget 600").and_then(with_lavapipe) else { return };
     let run = Run::of(command).exits(0);
     assert_eq!(run.without_a_pass("ggml:CPU"), [""; 0]);
-    assert_eq!(findings(&run), CPU_HAZARDS, "{}", run.stdout);
+    let bugs = ["concat fail out-of-bounds-write", "conv_2d_dw fail unknown"];
+    assert_eq!(findings(&run), [&bugs[..], &CPU_HAZARDS].concat(), "{}", run.stdout);
+    assert!(run.list("findings").iter().all(|finding| finding["upstream"].is_string()), "{}", run.stdout);
     assert!(run.cases("ggml:CPU", "skipped").is_empty());
     // It has no q2_0, and takes f16 activations only with f16 weights.
     let mut declined = run.cases("ggml:CPU", "unsupported").into_iter().filter(|id| id.starts_with("mul_mat/"));
     assert!(declined.all(|id| id.contains("q2_0") || id.contains("type_x=f16")));
 
-    for finding in run.list("findings") {
-        assert!(finding["upstream"].is_string() && finding["map"].is_object(), "{finding}");
+    for finding in run.list("findings").iter().filter(|finding| Op::all().any(|op| finding["op"] == op.name())) {
+        assert!(finding["map"].is_object(), "{finding}");
         assert!(!boundaries(finding).is_empty() && finding["control"]["verdict"] == "pass", "{finding}");
         assert!(
             finding["experiments"].is_array() && !finding["experiments"].to_string().contains("not confirmed"),

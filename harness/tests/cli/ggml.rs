@@ -59,3 +59,15 @@ fn a_named_target_that_tests_nothing_is_not_clean() {
         assert!(run.stderr.contains(expected), "{}", run.stderr);
     }
 }
+
+#[test]
+fn a_codec_refuses_a_type_that_its_library_does_not_have() {
+    use conform_ops::{DType, Foreign};
+
+    let Some(lib) = installed("native") else { return };
+    let codec = conform_backends::Family::Ggml.discover(Some(&lib)).unwrap().targets[0].codec().unwrap();
+    // The id is that of f32, whose rows are far longer than these blocks.
+    let forged = DType::Foreign(Foreign::new("forged", 0, 32, 2).unwrap());
+    assert!(codec.encode(forged, 32, &[0; 128]).unwrap_err().contains("no such type"));
+    assert!(codec.encode(DType::Q4_0, 1 << 20, &[0; 128]).is_err());
+}

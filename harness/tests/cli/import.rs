@@ -14,7 +14,7 @@ const LOG: &str = "Backend 1/1: CPU
   SET_ROWS(type=q4_K,type_idx=i32,ne=[256,5,2,1],nr23=[2,3],r=2,v=1): OK
   GET_ROWS(type=q5_0,n=64,m=5,r=4,be1=3,be2=1,v=1): OK
   SWIGLU(type=f16,ne_a=[17,2,2,2],v=1,swapped=1): OK
-  ADD(type=f32,ne=[1,1,8,1],nr=[1,1,1,1],nf=1): OK
+  OUT_PROD(type=f32,ne=[1,1,8,1],nr=[1,1,1,1],nf=1): OK
 ";
 
 #[test]
@@ -26,7 +26,7 @@ fn a_log_runs_however_it_was_saved_and_what_is_left_out_is_counted() {
     std::fs::write(folder.path("wide.log"), wide).unwrap();
     let run = Run::of(folder.within(conform_on(&native, "run --backend ggml:CPU --import plain.log"))).exits(0);
     assert_eq!(run.column("results", "verdict"), ["pass"; 9], "{}", run.stdout);
-    assert!(run.json["warnings"].to_string().contains("1 ADD"));
+    assert!(run.json["warnings"].to_string().contains("1 OUT_PROD"));
     assert_eq!(
         folder.run("list --import wide.log").exits(0).stdout.lines().collect::<Vec<_>>(),
         run.column("results", "case")
@@ -36,7 +36,7 @@ fn a_log_runs_however_it_was_saved_and_what_is_left_out_is_counted() {
 #[test]
 fn a_file_with_nothing_to_run_is_not_clean() {
     let folder = Folder::new();
-    folder.write("other.log", "ADD(type=f32): OK");
+    folder.write("other.log", "OUT_PROD(type=f32): OK");
     folder.write("prose.log", "all tests passed");
     folder.run("run --import other.log").exits(125);
     folder.run("run --import prose.log").exits(2);
@@ -46,9 +46,12 @@ fn a_file_with_nothing_to_run_is_not_clean() {
 #[test]
 fn a_failing_line_that_cannot_be_imported_is_not_clean() {
     let folder = Folder::new();
-    folder.write("ci.log", "  RMS_NORM(type=f32,ne=[64,5,1,1],v=0,eps=0.1): OK\n  ADD(type=f32,ne=[8,1,1,1]): FAIL\n");
+    folder.write(
+        "ci.log",
+        "  RMS_NORM(type=f32,ne=[64,5,1,1],v=0,eps=0.1): OK\n  OUT_PROD(type=f32,ne=[8,1,1,1]): FAIL\n",
+    );
     let run = "run --backend cpu:portable --import ci.log";
-    let lost = "1 failing case of the log could not be imported, such as ADD(type=f32,ne=[8,1,1,1])";
+    let lost = "1 failing case of the log could not be imported, such as OUT_PROD(type=f32,ne=[8,1,1,1])";
     assert!(folder.run(&format!("{run} --json r.json")).exits(125).stderr.contains(lost));
     assert!(folder.run("run --resume r.json").exits(125).stderr.contains(lost));
     folder.write("known.toml", "");

@@ -13,6 +13,7 @@ mod layout;
 mod left_out;
 mod ours;
 mod random;
+mod released;
 mod revision;
 mod robust;
 mod rpc;

@@ -11,7 +11,10 @@ use std::{
 
 use serde_json::Value;
 
-use crate::support::{Folder, Run, conform, conform_on, installed, on_b9222, root, signal, with_lavapipe};
+use crate::{
+    search::boundaries,
+    support::{Folder, Run, conform, conform_on, installed, on_b9222, root, signal, with_lavapipe},
+};
 
 /// More than 8 tokens, where backends change kernels.
 const PROMPT: &str = "The quick brown fox jumps over the lazy dog and";
@@ -106,6 +109,46 @@ fn a_fault_in_one_type_is_traced_to_its_first_node_and_replayed_without_the_mode
     };
     assert_eq!(Run::of(with_fault(replay(), "q6_K")).exits(1).column("findings", "target"), ["ggml:CPU"]);
     Run::of(replay()).exits(0);
+}
+
+#[test]
+fn a_wrong_node_is_shrunk_to_its_boundary() {
+    let folder = Folder::new();
+    let Some(command) = trace(&folder, "--op mul_mat", "b9222/bin", "hybrid-f16", 0) else { return };
+    let run = finish(&folder, with_fault(command, "from-5-tokens")).exits(1);
+    let finding = &run.list("findings")[0];
+    assert!(boundaries(finding).contains(&"n 4 5 pass fail".to_owned()), "{}", run.stdout);
+
+    let word = finding["reproduce"].as_str().unwrap().split(' ').nth(2).unwrap();
+    let replay = || folder.within(conform_on(&installed("b9222").unwrap(), &format!("run {word} --backend ggml:CPU")));
+    assert!(Run::of(with_fault(replay(), "from-5-tokens")).exits(1).column("results", "case")[0].contains("n=5"));
+    Run::of(replay()).exits(0);
+}
+
+#[test]
+fn a_bundle_replays_with_the_name_of_its_weight() {
+    let folder = Folder::new();
+    let Some(command) = trace(&folder, "--op mul_mat", "b9222/bin", "hybrid-f16", 0) else { return };
+    let run = finish(&folder, with_fault(command, "decode-nan")).exits(1);
+    let arguments = format!("run {} --backend ggml:CPU", run.column("findings", "bundle")[0]);
+    // The fault goes by that name, which no case has.
+    Run::of(with_fault(conform_on(&installed("b9222").unwrap(), &arguments), "decode-nan")).exits(1);
+}
+
+#[test]
+fn every_node_of_every_architecture_is_judged_and_passes() {
+    let (folder, Some(programs), Some(models)) = (Folder::new(), installed("programs"), installed("architectures"))
+    else {
+        return;
+    };
+    let models: Vec<PathBuf> = std::fs::read_dir(models).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(models.len(), 128);
+    for model in models {
+        let mut command = folder.within(conform("trace --json trace.json --"));
+        command.arg(programs.join("llama-simple")).arg("-m").arg(&model).args(["-n", "2", "hello there"]);
+        let run = finish(&folder, command).exits(0);
+        assert_eq!(run.json["trace"]["unjudged"], Value::Array(Vec::new()), "{}", model.display());
+    }
 }
 
 #[test]

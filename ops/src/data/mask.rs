@@ -1,7 +1,7 @@
 //! Attention masks: one row for each query, added to the logits of its keys.
 
 use super::Rng;
-use crate::{Case, Key};
+use crate::{Case, CaseError, Key};
 
 pub(crate) const MASK: Key = Key::choice(
     "mask",
@@ -16,10 +16,10 @@ pub(crate) const SINKS: Key = Key::choice("sinks", &["no", "yes"], "one more log
 /// Kernels skip runs of this many keys, or a multiple, when all are hidden.
 const RUN: usize = 64;
 
-pub(crate) fn check(case: &Case) -> Result<(), String> {
+pub(crate) fn check(case: &Case) -> Result<(), CaseError> {
     match (case.choice("mask"), case.int("window"), case.int("alibi")) {
-        ("none", _, 1..) => Err("alibi needs a mask, which holds the distances".to_owned()),
-        ("none" | "random" | "blank", 1.., _) => Err("window needs mask=causal".to_owned()),
+        ("none", _, 1..) => Err(CaseError::Impossible("alibi needs a mask, which holds the distances".to_owned())),
+        ("none" | "random" | "blank", 1.., _) => Err(CaseError::Impossible("window needs mask=causal".to_owned())),
         _ => Ok(()),
     }
 }

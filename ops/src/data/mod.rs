@@ -3,6 +3,7 @@
 
 pub(crate) mod activations;
 pub(crate) mod mask;
+pub(crate) mod profile;
 mod rng;
 pub(crate) mod routing;
 mod source;

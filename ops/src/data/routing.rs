@@ -1,7 +1,7 @@
 //! Which experts a token goes to.
 
 use super::Rng;
-use crate::{Case, Key};
+use crate::{Case, CaseError, Key};
 
 pub(crate) const EXPERTS: Key = Key::int("experts", 8, 1, 4096, "experts").printed();
 pub(crate) const USED: Key = Key::int("used", 2, 1, 256, "experts that each token goes to").printed();
@@ -16,10 +16,10 @@ pub(crate) const PLACE: Key = Key::choice(
     "host keeps the experts in host memory for ggml's scheduler to offload, as --cpu-moe does",
 );
 
-pub(crate) fn check(case: &Case) -> Result<(), String> {
+pub(crate) fn check(case: &Case) -> Result<(), CaseError> {
     match (case.size("used"), case.size("experts")) {
         (used, experts) if used > experts => {
-            Err(format!("used must be at most experts ({experts}), and {used} is not"))
+            Err(CaseError::Impossible(format!("used must be at most experts ({experts}), and {used} is not")))
         }
         _ => Ok(()),
     }

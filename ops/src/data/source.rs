@@ -1,24 +1,26 @@
 //! Makes an op's inputs, each from a stream of its own and with new contents in each round.
 
-use super::{Rng, floats, weights};
-use crate::{DType, Input, Layout};
+use super::{Rng, floats, pow2, weights};
+use crate::{Case, DType, Input, Layout};
 
 /// Graphs whose tensors share memory are run this often, since a wrong alias may show only on what a run left behind.
 pub(crate) const GRAPH_ROUNDS: usize = 3;
 
+/// It applies the magnitude that the case gives each operand by name.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Source {
+pub(crate) struct Source<'a> {
+    case: &'a Case,
     rng: Rng,
     rounds: usize,
 }
 
-impl Source {
-    pub fn new(rng: Rng, rounds: usize) -> Source {
-        Source { rng, rounds }
+impl<'a> Source<'a> {
+    pub fn new(case: &'a Case, rng: Rng, rounds: usize) -> Source<'a> {
+        Source { case, rng, rounds }
     }
 
     /// For inputs that keep their contents through all rounds.
-    pub fn fixed(self) -> Source {
+    pub fn fixed(self) -> Source<'a> {
         Source { rounds: 1, ..self }
     }
 
@@ -33,8 +35,15 @@ impl Source {
         layout: Layout,
         fill: impl Fn(usize, usize, &mut Rng, &mut [f64]) + Sync,
     ) -> Input {
-        let version =
-            |round| floats(&layout, self.stream(name, round), |row, rng, values| fill(round, row, rng, values));
+        let scale = pow2(self.case.magnitude_of(name));
+        let version = |round| {
+            floats(&layout, self.stream(name, round), |row, rng, values| {
+                fill(round, row, rng, values);
+                if scale != 1.0 {
+                    values.iter_mut().for_each(|value| *value *= scale);
+                }
+            })
+        };
         Input::new(name, layout, (0..self.rounds).map(version).collect())
     }
 
@@ -62,6 +71,7 @@ impl Source {
         magnitude: i64,
         keep: impl Fn(usize, usize) -> bool,
     ) -> Input {
+        let magnitude = magnitude + self.case.magnitude_of(name);
         // A foreign type starts as floats, for its library to encode.
         let made = if layout.dtype.is_foreign() { Layout::contiguous(DType::F32, layout.shape) } else { layout };
         let version = |round| {

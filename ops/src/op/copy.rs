@@ -2,20 +2,20 @@
 
 use super::{Spec, require_blocks};
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{GRAPH_ROUNDS, Rng, Source},
+    keys,
 };
 
-pub(super) const SPEC: Spec =
-    Spec { name: "copy", aliases: &["cpy"], keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
+pub(crate) const SPEC: Spec = Spec { name: "copy", keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
 
 /// Devices that `standard` copies to and from: eight GPUs, an accelerator and the CPU.
 const PEERS: usize = 10;
 
 const KEYS: &[Key] = &[
     Key::dtype("type", DType::F32, &DType::WEIGHTS, "type of the tensor").printed(),
-    Key::size("n", 1, "rows").printed(),
-    Key::size("k", 4096, "length of a row").printed(),
+    Key::size("n", 1, "rows").with_role(Role::Tokens).printed(),
+    Key::size("k", 4096, "length of a row").with_role(Role::Depth).printed(),
     Key::choice("path", &["host", "from", "to"], "to the host and back in pieces, or from or to the peer").printed(),
     Key::int("peer", 0, 0, 255, "the other device, counted from 0 in the build's order; it may be the target"),
     Key::choice("mode", &["sync", "async"], "which of ggml's calls are used").printed(),
@@ -54,7 +54,7 @@ impl Params {
     }
 }
 
-fn check(case: &Case) -> Result<(), String> {
+fn check(case: &Case) -> Result<(), CaseError> {
     require_blocks(case, "k", "type")
 }
 
@@ -64,24 +64,29 @@ fn cost(case: &Case) -> Cost {
 
 fn generate(case: &Case, rng: Rng) -> Problem {
     let layout = Layout::contiguous(case.dtype("type"), [case.size("k"), case.size("n"), 1, 1]);
-    let input = Source::new(rng, GRAPH_ROUNDS).blocks("source", layout, "normal", 0);
+    let input = Source::new(case, rng, GRAPH_ROUNDS).blocks("source", layout, "normal", 0);
     Problem { case: case.clone(), inputs: vec![input], outputs: vec![Output::new("out", layout)] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
+fn suite(suite: Suite) -> Vec<Keys> {
     let mut keys = Vec::new();
     for mode in ["sync", "async"] {
-        keys.push(format!("n=3,k=4096,mode={mode}"));
+        keys.push(keys![n = 3, k = 4096, mode]);
         if suite >= Suite::Standard {
-            let sizes = ["n=1,k=1", "type=f16,n=3,k=333", "type=q8_0,n=7,k=96", "n=257,k=4099"];
-            keys.extend(sizes.map(|size| format!("{size},mode={mode}")));
+            let sizes = [
+                keys![n = 1, k = 1],
+                keys![r#type = DType::F16, n = 3, k = 333],
+                keys![r#type = DType::Q8_0, n = 7, k = 96],
+                keys![n = 257, k = 4099],
+            ];
+            keys.extend(sizes.map(|size| keys![..size, mode]));
         }
         for (peer, path) in (0..PEERS).flat_map(|peer| [(peer, "from"), (peer, "to")]) {
             if suite >= Suite::Standard {
-                keys.push(format!("n=33,k=2049,path={path},peer={peer},mode={mode}"));
-                keys.push(format!("type=f16,n=1,k=333,path={path},peer={peer},mode={mode}"));
+                keys.push(keys![n = 33, k = 2049, path, peer, mode]);
+                keys.push(keys![r#type = DType::F16, n = 1, k = 333, path, peer, mode]);
             } else if peer < 2 {
-                keys.push(format!("n=33,k=2049,path={path},peer={peer},mode={mode}"));
+                keys.push(keys![n = 33, k = 2049, path, peer, mode]);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! `elementwise`: the simple ops between the others in a model's graph, under ggml's names.
+//! `elementwise`: some of the table's ops under one name, which ids and bundles of the first release have.
 //!
 //! Inputs: `x`; for the arithmetic of two tensors, `y`, which is repeated to the shape of `x`; for `concat`, `y`, which
 //! follows `x` along one dimension; for `add_id`, `y [d, experts]` and `ids`, which picks a row of it for each of `x`.
@@ -7,11 +7,12 @@
 
 use super::Spec;
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem,
+    Case, Cost, DType, Key, Layout, Op, Output, Problem, Role,
     data::{Rng, Source},
+    graph::{Builder, Graph, Params as NodeParams},
 };
 
-pub(super) const SPEC: Spec = Spec { name: "elementwise", keys: KEYS, cost, generate, ..Spec::BASE };
+pub(crate) const SPEC: Spec = Spec { name: "elementwise", keys: KEYS, cost, generate, ..Spec::BASE };
 
 /// Every value of the key `kind`.
 pub const KINDS: &[&str] = &[
@@ -52,8 +53,8 @@ pub const KINDS: &[&str] = &[
 
 const KEYS: &[Key] = &[
     Key::choice("kind", KINDS, "ggml's name for the op").printed(),
-    Key::size("d", 64, "length of a row").printed(),
-    Key::size("n", 1, "rows").printed(),
+    Key::size("d", 64, "length of a row").with_role(Role::Depth).printed(),
+    Key::size("n", 1, "rows").with_role(Role::Tokens).printed(),
 ];
 
 /// The parameters of an `elementwise` case.
@@ -83,7 +84,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let ([d, n], kind, source) = (case.sizes(["d", "n"]), case.choice("kind"), Source::new(rng, 1));
+    let ([d, n], kind, source) = (case.sizes(["d", "n"]), case.choice("kind"), Source::new(case, rng, 1));
     let floats = |shape| Layout::contiguous(DType::F32, shape);
     let is_positive = matches!(kind, "sqrt" | "log");
     let draw = |rng: &mut Rng| if is_positive { 9.0 * rng.uniform() + 1e-3 } else { 3.0 * rng.normal() };
@@ -106,4 +107,20 @@ fn generate(case: &Case, rng: Rng) -> Problem {
         _ => (DType::F32, [d, n, 1, 1]),
     };
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", Layout::contiguous(dtype, shape))] }
+}
+
+/// The one node of such a problem.
+pub(crate) fn graph(problem: &Problem) -> Graph {
+    let Params { kind, numbers: [first, second], mode } = Params::of(&problem.case);
+    let (op, out) = (Op::of_ggml(kind).expect("every kind is in the table"), problem.outputs[0].layout);
+    let params = match op {
+        Op::Scale | Op::Clamp => NodeParams::NONE.with_real(0, first).with_real(1, second),
+        Op::Norm => NodeParams::NONE.with_real(0, first),
+        Op::Concat | Op::Argsort => NodeParams::NONE.with_int(0, mode as i32),
+        _ => NodeParams::NONE,
+    };
+    let mut builder = Builder::new(&problem.case, &problem.inputs);
+    let sources: Vec<usize> = problem.inputs.iter().map(|input| builder.operand(&input.name)).collect();
+    let result = builder.node_as(op, &sources, params, out.dtype, out.shape);
+    builder.finish(result)
 }

@@ -16,21 +16,36 @@
 pub use super::scan::parts;
 use super::{Spec, require_multiple, scan};
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{Rng, Source, pow2},
+    keys,
+    operand::{
+        F32, Freedom, ONE, Operand,
+        Size::{From, Of, Or},
+    },
     problem::volume,
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec =
-    Spec { name: "gdn", aliases: &["gated_delta_net"], keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
+pub(crate) const SPEC: Spec = Spec {
+    name: "gdn",
+    aliases: &["gated_delta_net"],
+    keys: KEYS,
+    operands: OPERANDS,
+    check,
+    cost,
+    generate,
+    suite,
+    ..Spec::BASE
+};
 
 const VIEWS: &[&str] = &["none", "pad0", "pad1", "pad2", "swap12", "window"];
 
 const KEYS: &[Key] = &[
-    Key::int("d", 128, 1, 1024, "head size").printed(),
-    Key::size("heads", 4, "value heads").printed(),
-    Key::int("kv_heads", 0, 0, i32::MAX as i64, "query and key heads; 0 is one for each value head"),
+    Key::int("d", 128, 1, 1024, "head size").with_role(Role::Depth).printed(),
+    Key::size("heads", 4, "value heads").with_role(Role::Batch).printed(),
+    Key::int("kv_heads", 0, 0, i32::MAX as i64, "query and key heads; 0 is one for each value head")
+        .with_role(Role::Batch),
     Key::N,
     Key::SEQS,
     scan::SNAPSHOTS,
@@ -42,6 +57,22 @@ const KEYS: &[Key] = &[
     Key::THREADS,
     Key::magnitude("mag", "v and the initial state are multiplied by 2^mag"),
     Key::data(&["normal", "exact", "outliers"]),
+];
+
+const OPERANDS: &[Operand] = &[
+    Operand::new("q", F32, [Of("d"), Or("kv_heads", "heads"), Of("n"), Of("seqs")], Freedom::Rows).viewed_by("view_qk"),
+    Operand::new("k", F32, [Of("d"), Or("kv_heads", "heads"), Of("n"), Of("seqs")], Freedom::Rows)
+        .viewed_by("view_qk")
+        .scaled_within(-24, 0),
+    Operand::new("v", F32, [Of("d"), Of("heads"), Of("n"), Of("seqs")], Freedom::Rows).viewed_by("view_v").unscaled(),
+    Operand::new(
+        "g",
+        F32,
+        [From(|case| Params::of(case).gates), Of("heads"), Of("n"), Of("seqs")],
+        Freedom::Contiguous,
+    ),
+    Operand::new("beta", F32, [ONE, Of("heads"), Of("n"), Of("seqs")], Freedom::Contiguous).scaled_within(-24, 0),
+    Operand::new("state", F32, [Of("d"), Of("d"), Of("heads"), Of("seqs")], Freedom::Contiguous),
 ];
 
 /// The sizes of a `gdn` case.
@@ -78,7 +109,7 @@ impl Params {
     }
 }
 
-fn check(case: &Case) -> Result<(), String> {
+fn check(case: &Case) -> Result<(), CaseError> {
     require_multiple(case, "heads", Params::of(case).kv_heads, "kv_heads")?;
     scan::check(case)
 }
@@ -96,7 +127,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let (exact, outliers) = (case.choice("data") == "exact", case.choice("data") == "outliers");
     let magnitude = pow2(case.int("mag"));
     let input = |name: &str, shape, view: &str, fill: &(dyn Fn(usize, &mut Rng, &mut [f64]) + Sync)| {
-        Source::new(rng, 1).values(name, Layout::view(DType::F32, shape, view), fill)
+        Source::new(case, rng, 1).values(name, Layout::view(DType::F32, shape, view), fill)
     };
     let unit_vector = |rng: &mut Rng, row: &mut [f64]| {
         row.fill_with(|| rng.normal());
@@ -144,59 +175,64 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", out)] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let mut ids: Vec<String> = [
-        "d=128,heads=4,kv_heads=2,n=1,data=normal",
-        "d=128,heads=6,kv_heads=2,n=9,seqs=2,data=exact",
-        "d=64,heads=3,n=65,decay=slow,data=normal",
-        "d=32,heads=4,kv_heads=2,n=17,seqs=3,gate=channel,data=normal",
-        "d=64,heads=2,n=33,decay=fast,view_v=pad1,data=outliers",
+fn suite(suite: Suite) -> Vec<Keys> {
+    let mut ids: Vec<Keys> = [
+        keys![d = 128, heads = 4, kv_heads = 2, n = 1, data = "normal"],
+        keys![d = 128, heads = 6, kv_heads = 2, n = 9, seqs = 2, data = "exact"],
+        keys![d = 64, heads = 3, n = 65, decay = "slow", data = "normal"],
+        keys![d = 32, heads = 4, kv_heads = 2, n = 17, seqs = 3, gate = "channel", data = "normal"],
+        keys![d = 64, heads = 2, n = 33, decay = "fast", view_v = "pad1", data = "outliers"],
     ]
-    .map(str::to_owned)
     .into();
     if suite < Suite::Standard {
         return ids;
     }
     // With two key heads or more, h mod kv_heads and h / ratio name different heads.
-    const HEADS: [&str; 5] = ["heads=1", "heads=4,kv_heads=2", "heads=6,kv_heads=2", "heads=3", "heads=12,kv_heads=2"];
+    let head_shapes = [
+        keys![heads = 1],
+        keys![heads = 4, kv_heads = 2],
+        keys![heads = 6, kv_heads = 2],
+        keys![heads = 3],
+        keys![heads = 12, kv_heads = 2],
+    ];
     let mut turn = 0;
     for d in [16, 32, 64, 128] {
         for gate in ["scalar", "channel"] {
             for n in [1, 2, 7, 8, 9, 31, 33, 63, 64, 65, 129] {
                 turn += 1;
-                let heads = cycle(&HEADS, turn);
+                let heads = cycle(&head_shapes, turn);
                 let seqs = cycle(&[1, 2, 1, 3], turn);
                 let decay = cycle(&["mixed", "slow", "fast"], turn);
                 let data = cycle(&["normal", "exact", "normal", "outliers", "normal", "exact", "outliers"], turn);
-                ids.push(format!("d={d},{heads},n={n},seqs={seqs},gate={gate},decay={decay},data={data}"));
+                ids.push(keys![d, ..heads, n, seqs, gate, decay, data]);
             }
-            ids.push(format!("d={d},heads=2,n=513,gate={gate},decay=slow,data=normal"));
+            ids.push(keys![d, heads = 2, n = 513, gate, decay = "slow", data = "normal"]);
         }
     }
     for (step, view) in VIEWS[1..].iter().enumerate() {
-        for (operand, n) in [("qk", 1), ("v", 1), ("qk", 19), ("v", 19)] {
+        for (view_key, n) in [("view_qk", 1), ("view_v", 1), ("view_qk", 19), ("view_v", 19)] {
             let d = cycle(&[128, 64, 32], step + n);
-            ids.push(format!("d={d},heads=6,kv_heads=3,n={n},seqs=2,view_{operand}={view},data=normal"));
+            ids.push(keys![d, heads = 6, kv_heads = 3, n, seqs = 2, data = "normal"].with(view_key, view));
         }
     }
     for gate in ["scalar", "channel"] {
         let scans = [
-            "d=128,heads=4,kv_heads=2,n=5,seqs=2,snapshots=3",
-            "d=64,heads=2,n=4,snapshots=4,data=exact",
-            "d=32,heads=3,n=2,seqs=2,snapshots=4",
-            "d=64,heads=2,n=130,snapshots=2,decay=slow",
-            "d=128,heads=4,kv_heads=2,n=66,seqs=2,parts=2,decay=slow",
-            "d=64,heads=2,n=200,parts=4,decay=slow,data=exact",
-            "d=64,heads=2,n=2049,decay=slow",
-            "d=32,heads=2,n=4097,data=exact",
-            "d=16,heads=3,n=8400",
+            keys![d = 128, heads = 4, kv_heads = 2, n = 5, seqs = 2, snapshots = 3],
+            keys![d = 64, heads = 2, n = 4, snapshots = 4, data = "exact"],
+            keys![d = 32, heads = 3, n = 2, seqs = 2, snapshots = 4],
+            keys![d = 64, heads = 2, n = 130, snapshots = 2, decay = "slow"],
+            keys![d = 128, heads = 4, kv_heads = 2, n = 66, seqs = 2, parts = 2, decay = "slow"],
+            keys![d = 64, heads = 2, n = 200, parts = 4, decay = "slow", data = "exact"],
+            keys![d = 64, heads = 2, n = 2049, decay = "slow"],
+            keys![d = 32, heads = 2, n = 4097, data = "exact"],
+            keys![d = 16, heads = 3, n = 8400],
         ];
-        ids.extend(scans.map(|keys| format!("{keys},gate={gate}")));
+        ids.extend(scans.map(|keys| keys![..keys, gate]));
     }
     // The layers of Qwen3.5 and 3.6.
     for heads in [32, 48, 64] {
-        ids.extend([1, 16].map(|n| format!("d=128,heads={heads},kv_heads=16,n={n},view_v=pad1,data=normal")));
+        ids.extend([1, 16].map(|n| keys![d = 128, heads, kv_heads = 16, n, view_v = "pad1", data = "normal"]));
     }
-    ids.extend([1, 3, 7].map(|threads| format!("d=32,heads=5,n=9,seqs=2,threads={threads},data=exact")));
+    ids.extend([1, 3, 7].map(|threads| keys![d = 32, heads = 5, n = 9, seqs = 2, threads, data = "exact"]));
     ids
 }

@@ -4,13 +4,15 @@
 
 use super::{Spec, require_blocks};
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{Rng, Source},
+    keys,
+    operand::{Freedom, I32, ONE, Operand, Size::Of, TYPE},
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec =
-    Spec { name: "get_rows", keys: KEYS, check, cost, generate, suite, foreign, ..Spec::BASE };
+pub(crate) const SPEC: Spec =
+    Spec { name: "get_rows", keys: KEYS, operands: OPERANDS, check, cost, generate, suite, foreign, ..Spec::BASE };
 
 const VIEWS: &[&str] = &["none", "pad0", "pad1"];
 
@@ -18,7 +20,7 @@ const KEYS: &[Key] = &[
     Key::weights("type", DType::F32, "type of the table").printed(),
     Key::size("m", 64, "rows in the table").printed(),
     Key::N,
-    Key::size("k", 256, "length of a row").printed(),
+    Key::size("k", 256, "length of a row").with_role(Role::Depth).printed(),
     Key::size("batch", 1, "tables, each with its own ids"),
     Key::view("view", VIEWS, "how the table lies in memory"),
     Key::view("view_ids", &["none", "pad0"], "how the ids lie in memory"),
@@ -26,7 +28,14 @@ const KEYS: &[Key] = &[
     Key::data(&["normal", "exact"]),
 ];
 
-fn check(case: &Case) -> Result<(), String> {
+const OPERANDS: &[Operand] = &[
+    Operand::new("table", TYPE, [Of("k"), Of("m"), Of("batch"), ONE], Freedom::Rows)
+        .viewed_by("view")
+        .scaled_within(-8, 8),
+    Operand::new("ids", I32, [Of("n"), Of("batch"), ONE, ONE], Freedom::Rows).viewed_by("view_ids").unscaled(),
+];
+
+fn check(case: &Case) -> Result<(), CaseError> {
     require_blocks(case, "k", "type")
 }
 
@@ -38,7 +47,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let source = Source::new(rng, 1);
+    let source = Source::new(case, rng, 1);
     let [m, n, k, batch] = case.sizes(["m", "n", "k", "batch"]);
     let table = Layout::view(case.dtype("type"), [k, m, batch, 1], case.choice("view"));
     let ids =
@@ -55,34 +64,36 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     }
 }
 
-fn keys_of(dtype: DType, turn: usize) -> Vec<String> {
+fn keys_of(dtype: DType, turn: usize) -> Vec<Keys> {
     let block = dtype.block_len();
     let odd = if block == 1 { cycle(&[1, 33, 255], turn) } else { 3 * block };
     let view = cycle(&VIEWS[1..], turn);
     [
-        format!("m=17,n=9,k={}", 256usize.next_multiple_of(block)),
-        format!("m=5,n=1,k={}", 2048usize.next_multiple_of(block)),
-        format!("m=33,n=65,k={odd},data=exact"),
-        format!("m=7,n=4,k={},batch=3,view={view},view_ids=pad0", 2 * block.max(32)),
+        keys![m = 17, n = 9, k = 256usize.next_multiple_of(block)],
+        keys![m = 5, n = 1, k = 2048usize.next_multiple_of(block)],
+        keys![m = 33, n = 65, k = odd, data = "exact"],
+        keys![m = 7, n = 4, k = 2 * block.max(32), batch = 3, view, view_ids = "pad0"],
     ]
-    .map(|keys| format!("type={dtype},{keys}"))
+    .map(|keys| keys![r#type = dtype, ..keys])
     .into()
 }
 
-fn suite(suite: Suite) -> Vec<String> {
+fn suite(suite: Suite) -> Vec<Keys> {
     let count = if suite >= Suite::Standard { usize::MAX } else { 1 };
     let by_type = DType::WEIGHTS.into_iter().enumerate();
-    let mut keys: Vec<String> =
-        by_type.flat_map(|(turn, dtype)| keys_of(dtype, turn).into_iter().take(count)).collect();
+    let mut keys: Vec<Keys> = by_type.flat_map(|(turn, dtype)| keys_of(dtype, turn).into_iter().take(count)).collect();
     if suite >= Suite::Standard {
         // A vocabulary; more tokens than a grid has rows; the routing weights of as many.
-        let edges =
-            ["type=q8_0,m=248320,n=33,k=32", "type=f16,m=9,n=70000,k=8", "m=16,n=2,k=1,batch=70000,view_ids=pad0"];
-        keys.extend(edges.map(str::to_owned));
+        let edges = [
+            keys![r#type = DType::Q8_0, m = 248320, n = 33, k = 32],
+            keys![r#type = DType::F16, m = 9, n = 70000, k = 8],
+            keys![m = 16, n = 2, k = 1, batch = 70000, view_ids = "pad0"],
+        ];
+        keys.extend(edges);
     }
     keys
 }
 
-fn foreign(dtype: DType) -> Vec<String> {
+fn foreign(dtype: DType) -> Vec<Keys> {
     keys_of(dtype, 0)
 }

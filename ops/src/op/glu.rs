@@ -5,25 +5,52 @@
 
 use super::Spec;
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{Rng, Source, pow2},
+    error::require,
+    keys,
+    operand::{
+        Freedom, ONE, Operand,
+        Size::{From, Of},
+        TYPE,
+    },
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec { name: "glu", keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
+pub(crate) const SPEC: Spec =
+    Spec { name: "glu", keys: KEYS, operands: OPERANDS, check, cost, generate, suite, ..Spec::BASE };
 
 const KINDS: &[&str] = &["swiglu", "reglu", "swiglu_oai", "geglu", "geglu_erf", "geglu_quick"];
 
 const KEYS: &[Key] = &[
     Key::dtype("type", DType::F32, &[DType::F32, DType::F16, DType::BF16], "type of the tensors").printed(),
     Key::choice("kind", KINDS, "the activation").printed(),
-    Key::size("d", 512, "length of a row").printed(),
+    Key::size("d", 512, "length of a row").with_role(Role::Depth).printed(),
     Key::N,
     Key::SEQS,
     Key::choice("split", &["yes", "no", "swapped"], "two tensors, or the halves of one"),
     Key::view("view", &["none", "pad0"], "how the inputs lie in memory"),
     Key::THREADS,
     Key::data(&["normal", "spread"]),
+    Key::number("alpha", "1.702", "the slope of swiglu_oai's sigmoid"),
+    Key::number("limit", "7", "where swiglu_oai clamps"),
+];
+
+/// Keeps a gate within f16, in which kernels look its function up.
+const MOST_GATE: i64 = 7;
+
+const OPERANDS: &[Operand] = &[
+    Operand::new("gate", TYPE, [Of("d"), Of("n"), Of("seqs"), ONE], Freedom::EvenRows)
+        .viewed_by("view")
+        .scaled_within(-24, MOST_GATE)
+        .only_if(|case| case.is_on("split")),
+    Operand::new("up", TYPE, [Of("d"), Of("n"), Of("seqs"), ONE], Freedom::EvenRows)
+        .viewed_by("view")
+        .only_if(|case| case.is_on("split")),
+    Operand::new("x", TYPE, [From(|case| 2 * case.size("d")), Of("n"), Of("seqs"), ONE], Freedom::EvenRows)
+        .viewed_by("view")
+        .scaled_within(-24, MOST_GATE)
+        .only_if(|case| !case.is_on("split")),
 ];
 
 /// The activation of the gate.
@@ -73,11 +100,20 @@ impl Params {
     }
 }
 
-fn check(case: &Case) -> Result<(), String> {
+/// The slope and the limit of a case of [`Kind::SwigluOai`].
+#[doc(hidden)]
+pub fn alpha_and_limit(case: &Case) -> [f32; 2] {
+    [case.number("alpha"), case.number("limit")]
+}
+
+fn check(case: &Case) -> Result<(), CaseError> {
     if Params::of(case).kind == Kind::SwigluOai && (!case.is_on("split") || case.dtype("type") != DType::F32) {
-        return Err("swiglu_oai exists only with split=yes and type=f32".to_owned());
+        return Err(CaseError::Impossible("swiglu_oai exists only with split=yes and type=f32".to_owned()));
     }
-    Ok(())
+    require(
+        Params::of(case).kind == Kind::SwigluOai || alpha_and_limit(case) == [ALPHA, LIMIT],
+        || "only swiglu_oai has an alpha and a limit",
+    )
 }
 
 fn cost(case: &Case) -> Cost {
@@ -86,7 +122,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let (source, dtype, spread) = (Source::new(rng, 1), case.dtype("type"), case.choice("data") == "spread");
+    let (source, dtype, spread) = (Source::new(case, rng, 1), case.dtype("type"), case.choice("data") == "spread");
     let [d, n, seqs] = case.sizes(["d", "n", "seqs"]);
     let input = |name, len| {
         source.values(name, Layout::view(dtype, [len, n, seqs, 1], case.choice("view")), |_, rng, row| {
@@ -102,8 +138,8 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let mut keys: Vec<String> = ["d=512,n=3", "d=33,n=9,split=no,data=spread"].map(str::to_owned).into();
+fn suite(suite: Suite) -> Vec<Keys> {
+    let mut keys: Vec<Keys> = [keys![d = 512, n = 3], keys![d = 33, n = 9, split = "no", data = "spread"]].into();
     if suite < Suite::Standard {
         return keys;
     }
@@ -111,16 +147,25 @@ fn suite(suite: Suite) -> Vec<String> {
         for (step, d) in [1, 7, 31, 33, 64, 255, 257, 1024, 2880].into_iter().enumerate() {
             let turn = index + step;
             let (dtype, split) = match *kind {
-                "swiglu_oai" => ("f32", "yes"),
-                _ => (cycle(&["f32", "f32", "f16", "f32"], turn), cycle(&["yes", "no", "swapped"], turn)),
+                "swiglu_oai" => (DType::F32, "yes"),
+                _ => (
+                    cycle(&[DType::F32, DType::F32, DType::F16, DType::F32], turn),
+                    cycle(&["yes", "no", "swapped"], turn),
+                ),
             };
-            let rest = cycle(&["n=1", "n=5,view=pad0", "n=9,seqs=2", "n=33,threads=3", "n=4,seqs=3,view=pad0"], turn);
-            keys.push(format!(
-                "type={dtype},kind={kind},d={d},{rest},split={split},data={}",
-                cycle(&["normal", "spread"], step)
-            ));
+            let rest = cycle(
+                &[
+                    keys![n = 1],
+                    keys![n = 5, view = "pad0"],
+                    keys![n = 9, seqs = 2],
+                    keys![n = 33, threads = 3],
+                    keys![n = 4, seqs = 3, view = "pad0"],
+                ],
+                turn,
+            );
+            keys.push(keys![r#type = dtype, kind, d, ..rest, split, data = cycle(&["normal", "spread"], step)]);
         }
     }
-    keys.extend(["d=17408,n=17,data=spread", "d=8,n=70000"].map(str::to_owned));
+    keys.extend([keys![d = 17408, n = 17, data = "spread"], keys![d = 8, n = 70000]]);
     keys
 }

@@ -6,19 +6,22 @@
 
 use super::{Spec, moe_route, require_blocks};
 use crate::{
-    Case, Cost, DType, Input, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Input, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{GRAPH_ROUNDS, Rng, Source, activations::Activations, routing},
+    keys,
+    operand::{F32, Freedom, ONE, Operand, Size::Of, TYPE},
     problem::volume,
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec { name: "moe_ffn", keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
+pub(crate) const SPEC: Spec =
+    Spec { name: "moe_ffn", keys: KEYS, operands: OPERANDS, check, cost, generate, suite, ..Spec::BASE };
 
 const KEYS: &[Key] = &[
     Key::weights("type", DType::F32, "type of the weights").printed(),
     Key::N,
-    Key::size("k", 256, "hidden size").printed(),
-    Key::size("ff", 256, "size within an expert").printed(),
+    Key::size("k", 256, "hidden size").with_role(Role::Depth).printed(),
+    Key::size("ff", 256, "size within an expert").with_role(Role::Depth).printed(),
     routing::EXPERTS,
     routing::USED,
     moe_route::GATING,
@@ -31,7 +34,15 @@ const KEYS: &[Key] = &[
     Key::data(&["normal"]),
 ];
 
-fn check(case: &Case) -> Result<(), String> {
+const OPERANDS: &[Operand] = &[
+    Operand::new("gate", TYPE, [Of("k"), Of("ff"), Of("experts"), ONE], Freedom::Rows).scaled_within(-4, 4),
+    Operand::new("up", TYPE, [Of("k"), Of("ff"), Of("experts"), ONE], Freedom::Rows).scaled_within(-4, 4),
+    Operand::new("down", TYPE, [Of("ff"), Of("k"), Of("experts"), ONE], Freedom::Rows).scaled_within(-4, 4),
+    Operand::new("x", F32, [Of("k"), Of("n"), ONE, ONE], Freedom::Contiguous).unscaled(),
+    Operand::new("logits", F32, [Of("experts"), Of("n"), ONE, ONE], Freedom::Contiguous).scaled_within(0, 3),
+];
+
+fn check(case: &Case) -> Result<(), CaseError> {
     require_blocks(case, "k", "type")?;
     require_blocks(case, "ff", "type")?;
     routing::check(case)
@@ -49,7 +60,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let (source, dtype) = (Source::new(rng, GRAPH_ROUNDS), case.dtype("type"));
+    let (source, dtype) = (Source::new(case, rng, GRAPH_ROUNDS), case.dtype("type"));
     let [n, k, ff, experts] = case.sizes(["n", "k", "ff", "experts"]);
     let weights = |name, [len, rows]: [usize; 2]| {
         source.fixed().blocks(name, Layout::contiguous(dtype, [len, rows, experts, 1]), "normal", 0).weight()
@@ -72,31 +83,37 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", x)] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let mut keys: Vec<String> =
-        ["type=f16,n=9,k=64,ff=32", "type=q4_K,n=1,k=256,ff=256,experts=4"].map(str::to_owned).into();
+fn suite(suite: Suite) -> Vec<Keys> {
+    let mut keys: Vec<Keys> = [
+        keys![r#type = DType::F16, n = 9, k = 64, ff = 32],
+        keys![r#type = DType::Q4_K, n = 1, k = 256, ff = 256, experts = 4],
+    ]
+    .into();
     if suite < Suite::Standard {
         return keys;
     }
-    const OPTIONS: [&str; 5] = [
-        "gating=softmax",
-        "gating=sigmoid,scale=2.5",
-        "gating=late_softmax,norm=no",
-        "routing=same",
-        "norm=no,routing=skewed",
+    let options = [
+        keys![gating = "softmax"],
+        keys![gating = "sigmoid", scale = 2.5],
+        keys![gating = "late_softmax", norm = "no"],
+        keys![routing = "same"],
+        keys![norm = "no", routing = "skewed"],
     ];
     for (turn, dtype) in DType::WEIGHTS.into_iter().enumerate() {
         let size = dtype.block_len().max(64);
         for (turn, n) in [(turn, 1), (turn + 2, cycle(&[2, 9, 33, 8], turn))] {
-            keys.push(format!("type={dtype},n={n},k={size},ff={size},experts=4,used=2,{}", cycle(&OPTIONS, turn)));
+            keys.push(keys![r#type = dtype, n, k = size, ff = size, experts = 4, used = 2, ..cycle(&options, turn)]);
         }
     }
-    for dtype in ["f32", "q8_0"] {
+    for dtype in [DType::F32, DType::Q8_0] {
         for (turn, n) in [1, 2, 9, 65].into_iter().enumerate() {
-            for experts in
-                ["experts=256,used=8", "experts=512,used=10", "experts=32,used=1", "experts=64,used=4,place=host"]
-            {
-                keys.push(format!("type={dtype},n={n},k=64,ff=32,{experts},{}", cycle(&OPTIONS, turn)));
+            for experts in [
+                keys![experts = 256, used = 8],
+                keys![experts = 512, used = 10],
+                keys![experts = 32, used = 1],
+                keys![experts = 64, used = 4, place = "host"],
+            ] {
+                keys.push(keys![r#type = dtype, n, k = 64, ff = 32, ..experts, ..cycle(&options, turn)]);
             }
         }
     }

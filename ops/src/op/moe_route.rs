@@ -8,15 +8,18 @@
 
 use super::Spec;
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, Cost, DType, Key, Keys, Layout, Output, Problem, Suite,
     data::{GRAPH_ROUNDS, Rng, Source, routing},
+    keys,
+    operand::{F32, Freedom, ONE, Operand, Size::Of},
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec {
+pub(crate) const SPEC: Spec = Spec {
     name: "moe_route",
     aliases: &["topk_moe"],
     keys: KEYS,
+    operands: OPERANDS,
     check: routing::check,
     cost,
     generate,
@@ -40,6 +43,11 @@ const KEYS: &[Key] = &[
     SCALE,
     Key::THREADS,
     Key::data(&["normal", "ties", "flat", "peaked", "tiny"]),
+];
+
+const OPERANDS: &[Operand] = &[
+    Operand::new("logits", F32, [Of("experts"), Of("n"), ONE, ONE], Freedom::Contiguous),
+    Operand::new("bias", F32, [Of("experts"), ONE, ONE, ONE], Freedom::Contiguous).only_if(|case| case.is_on("bias")),
 ];
 
 /// The sum of the weights is raised to this before they are divided by it.
@@ -91,7 +99,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let (source, data) = (Source::new(rng, GRAPH_ROUNDS), case.choice("data"));
+    let (source, data) = (Source::new(case, rng, GRAPH_ROUNDS), case.choice("data"));
     let [experts, used, n] = case.sizes(["experts", "used", "n"]);
     let mut inputs =
         vec![source.values("logits", Layout::contiguous(DType::F32, [experts, n, 1, 1]), |token, rng, row| {
@@ -116,38 +124,40 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs, outputs: vec![output("ids", DType::I32), output("weights", DType::F32)] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
+fn suite(suite: Suite) -> Vec<Keys> {
     let smoke = [
-        "experts=256,used=8,n=1",
-        "experts=64,used=6,n=9,gating=sigmoid,bias=yes,scale=2.5",
-        "experts=8,used=2,n=5,data=ties",
+        keys![experts = 256, used = 8, n = 1],
+        keys![experts = 64, used = 6, n = 9, gating = "sigmoid", bias = "yes", scale = 2.5],
+        keys![experts = 8, used = 2, n = 5, data = "ties"],
     ];
-    let mut keys: Vec<String> = smoke.map(str::to_owned).into();
+    let mut keys: Vec<Keys> = smoke.into();
     if suite < Suite::Standard {
         return keys;
     }
     let sizes = [(2, 1), (8, 8), (31, 3), (32, 4), (60, 4), (64, 6), (128, 8), (160, 6), (256, 8), (384, 8), (512, 10)];
     // The combinations that models use, which are those that backends fuse.
-    const OPTIONS: [&str; 7] = [
-        "gating=softmax",
-        "gating=softmax,norm=no",
-        "gating=sigmoid,bias=yes,scale=2.5",
-        "gating=sigmoid,norm=no",
-        "gating=late_softmax,norm=no",
-        "gating=softmax,bias=yes",
-        "gating=sqrt_softplus,bias=yes,scale=2.5",
+    let options = [
+        keys![gating = "softmax"],
+        keys![gating = "softmax", norm = "no"],
+        keys![gating = "sigmoid", bias = "yes", scale = 2.5],
+        keys![gating = "sigmoid", norm = "no"],
+        keys![gating = "late_softmax", norm = "no"],
+        keys![gating = "softmax", bias = "yes"],
+        keys![gating = "sqrt_softplus", bias = "yes", scale = 2.5],
     ];
     for (index, (experts, used)) in sizes.into_iter().enumerate() {
-        for (step, options) in OPTIONS.iter().enumerate() {
+        for (step, option) in options.iter().enumerate() {
             for data in ["normal", cycle(&["ties", "flat", "peaked", "ties"], index + step)] {
                 let n = cycle(&[1, 3, 9, 33, 2], index + step + data.len());
-                keys.push(format!("experts={experts},used={used},n={n},{options},data={data}"));
+                keys.push(keys![experts, used, n, ..option, data]);
             }
         }
     }
-    keys.extend([64, 256].map(|experts| format!("experts={experts},used=8,n=16,gating=sigmoid,data=tiny")));
-    keys.extend(
-        ["experts=512,used=10,n=513", "experts=8,used=2,n=70000", "experts=32,used=4,n=7,threads=3"].map(str::to_owned),
-    );
+    keys.extend([64, 256].map(|experts| keys![experts, used = 8, n = 16, gating = "sigmoid", data = "tiny"]));
+    keys.extend([
+        keys![experts = 512, used = 10, n = 513],
+        keys![experts = 8, used = 2, n = 70000],
+        keys![experts = 32, used = 4, n = 7, threads = 3],
+    ]);
     keys
 }

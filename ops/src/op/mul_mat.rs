@@ -6,25 +6,32 @@
 
 use super::{Spec, require_blocks};
 use crate::{
-    Case, Cost, DType, Input, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Input, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{GRAPH_ROUNDS, Rng, Source, activations::Activations},
+    keys,
     layout::VIEWS,
+    operand::{
+        F32, Freedom, ONE, Operand,
+        Size::{From, Of},
+        TYPE, Typed,
+    },
     problem::volume,
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec { name: "mul_mat", keys: KEYS, check, cost, generate, suite, foreign, ..Spec::BASE };
+pub(crate) const SPEC: Spec =
+    Spec { name: "mul_mat", keys: KEYS, operands: OPERANDS, check, cost, generate, suite, foreign, ..Spec::BASE };
 
 const KEYS: &[Key] = &[
     Key::weights("type", DType::F32, "type of the weights").printed(),
     Key::dtype("type_x", DType::F32, &[DType::F32, DType::F16], "type of the activations"),
-    Key::size("m", 64, "rows of weights: outputs for each token").printed(),
+    Key::size("m", 64, "rows of weights: outputs for each token").with_role(Role::Rows).printed(),
     Key::N,
-    Key::size("k", 256, "length of a row").printed(),
-    Key::size("batch", 1, "weight matrices in the third dimension"),
-    Key::size("broadcast", 1, "activation matrices for each of those"),
-    Key::size("outer", 1, "weight matrices in the fourth dimension"),
-    Key::size("broadcast_outer", 1, "activation matrices for each of those"),
+    Key::size("k", 256, "length of a row").with_role(Role::Depth).printed(),
+    Key::size("batch", 1, "weight matrices in the third dimension").with_role(Role::Batch),
+    Key::size("broadcast", 1, "activation matrices for each of those").with_role(Role::Batch),
+    Key::size("outer", 1, "weight matrices in the fourth dimension").with_role(Role::Batch),
+    Key::size("broadcast_outer", 1, "activation matrices for each of those").with_role(Role::Batch),
     Key::view("view_w", VIEWS, "how the weights lie in memory"),
     Key::view("view_x", VIEWS, "how the activations lie in memory"),
     Key::choice("prec", &["default", "f32"], "f32 asks for an f32 accumulator"),
@@ -33,6 +40,27 @@ const KEYS: &[Key] = &[
     Key::magnitude("mag", "activations are multiplied by 2^mag"),
     Key::magnitude("mag_w", "weights are multiplied by 2^mag_w"),
     Key::data(Activations::PROFILES),
+];
+
+const OPERANDS: &[Operand] = &[
+    Operand::new("w", TYPE, [Of("k"), Of("m"), Of("batch"), Of("outer")], Freedom::Rows).viewed_by("view_w").unscaled(),
+    Operand::new(
+        "x",
+        Typed::Of("type_x"),
+        [Of("k"), Of("n"), From(|case| shapes(case)[1][2]), From(|case| shapes(case)[1][3])],
+        Freedom::Rows,
+    )
+    .viewed_by("view_x")
+    .unscaled(),
+    Operand::new("bias", F32, [Of("m"), ONE, ONE, ONE], Freedom::Contiguous)
+        .only_if(|case| case.choice("fuse") != "none"),
+    Operand::new(
+        "addend",
+        F32,
+        [Of("m"), Of("n"), From(|case| shapes(case)[1][2]), From(|case| shapes(case)[1][3])],
+        Freedom::Rows,
+    )
+    .only_if(|case| case.choice("fuse") == "bias_add"),
 ];
 
 /// The parameters of a `mul_mat` case that its tensors' layouts do not give.
@@ -56,7 +84,7 @@ pub fn weight_matrix(w: &Layout, x: &Layout, matrix: usize) -> usize {
     inner / (x.shape[2] / w.shape[2]) + outer / (x.shape[3] / w.shape[3]) * w.shape[2]
 }
 
-fn check(case: &Case) -> Result<(), String> {
+fn check(case: &Case) -> Result<(), CaseError> {
     require_blocks(case, "k", "type")
 }
 
@@ -89,7 +117,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let x = Layout::view(case.dtype("type_x"), x_shape, case.choice("view_x"));
     let out = Layout::contiguous(DType::F32, [w_shape[1], x_shape[1], x_shape[2], x_shape[3]]);
     let rng = rng.at(w_shape[0]);
-    let source = Source::new(rng, 1);
+    let source = Source::new(case, rng, 1);
     let mut inputs = vec![
         source.blocks("w", w, case.choice("data"), case.int("mag_w")).weight(),
         Input::new("x", x, activations(case).tensors(&x, rng.named("x"))),
@@ -103,44 +131,47 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", out)] }
 }
 
-fn keys_of(dtype: DType, turn: usize, suite: Suite) -> Vec<String> {
+fn keys_of(dtype: DType, turn: usize, suite: Suite) -> Vec<Keys> {
     let mut keys = smoke_keys(dtype);
     if suite >= Suite::Standard {
         keys.extend(size_keys(dtype, turn));
         keys.extend(layout_keys(dtype, turn));
         // Backends fuse a bias into the kernels for one token and for few.
-        let fused = [("m=48,n=1", "bias"), ("m=33,n=1", "bias_add"), (cycle(&["m=16,n=4", "m=32,n=9"], turn), "bias")];
-        keys.extend(fused.map(|(sizes, fuse)| format!("{sizes},k=256,fuse={fuse},data=exact")));
+        let fused = [
+            (keys![m = 48, n = 1], "bias"),
+            (keys![m = 33, n = 1], "bias_add"),
+            (cycle(&[keys![m = 16, n = 4], keys![m = 32, n = 9]], turn), "bias"),
+        ];
+        keys.extend(fused.map(|(sizes, fuse)| keys![..sizes, k = 256, fuse, data = "exact"]));
     }
-    keys.into_iter().map(|keys| format!("type={dtype},{keys}")).collect()
+    keys.into_iter().map(|keys| keys![r#type = dtype, ..keys]).collect()
 }
 
-fn suite(suite: Suite) -> Vec<String> {
+fn suite(suite: Suite) -> Vec<Keys> {
     DType::WEIGHTS.into_iter().enumerate().flat_map(|(turn, dtype)| keys_of(dtype, turn, suite)).collect()
 }
 
-fn foreign(dtype: DType) -> Vec<String> {
+fn foreign(dtype: DType) -> Vec<Keys> {
     keys_of(dtype, 0, Suite::Standard)
 }
 
 /// Both sides of the commonest kernel switch, n = 8 | 9, and a size at which BLAS takes over.
-fn smoke_keys(dtype: DType) -> Vec<String> {
-    let mut keys: Vec<String> = [
-        "m=16,n=1,k=512,data=exact",
-        "m=64,n=8,k=1024,data=normal",
-        "m=64,n=9,k=1024,data=normal",
-        "m=48,n=33,k=512,data=exact",
+fn smoke_keys(dtype: DType) -> Vec<Keys> {
+    let mut keys: Vec<Keys> = [
+        keys![m = 16, n = 1, k = 512, data = "exact"],
+        keys![m = 64, n = 8, k = 1024, data = "normal"],
+        keys![m = 64, n = 9, k = 1024, data = "normal"],
+        keys![m = 48, n = 33, k = 512, data = "exact"],
     ]
-    .map(str::to_owned)
     .into();
     if matches!(dtype, DType::F16 | DType::Q8_0) {
-        keys.push("m=19,n=9,k=256,batch=2,broadcast=3,view_x=swap12,data=exact".to_owned());
+        keys.push(keys![m = 19, n = 9, k = 256, batch = 2, broadcast = 3, view_x = "swap12", data = "exact"]);
     }
     keys
 }
 
 /// Token counts around the kernel switches of ggml's backends, against row counts and lengths with every tail.
-fn size_keys(dtype: DType, turn: usize) -> Vec<String> {
+fn size_keys(dtype: DType, turn: usize) -> Vec<Keys> {
     // Repacked layouts take only whole groups of 8 or 16 rows; the other counts leave a tail in every tile size.
     const WHOLE: [usize; 5] = [16, 48, 64, 80, 144];
     const RAGGED: [usize; 7] = [1, 7, 31, 33, 63, 65, 129];
@@ -152,68 +183,74 @@ fn size_keys(dtype: DType, turn: usize) -> Vec<String> {
     let mut keys = Vec::new();
     for (step, n) in (1..=9).chain([16, 17, 31, 32, 63, 64, 65, 128, 129, 257, 513]).enumerate() {
         let turn = turn + step;
-        keys.push(format!("m={},n={n},k={},data=exact", cycle(&WHOLE, turn), cycle(&lengths, turn)));
+        keys.push(keys![m = cycle(&WHOLE, turn), n, k = cycle(&lengths, turn), data = "exact"]);
         if n != 513 {
-            keys.push(format!("m={},n={n},k={},data=exact", cycle(&RAGGED, turn), cycle(&lengths, turn + 1)));
+            keys.push(keys![m = cycle(&RAGGED, turn), n, k = cycle(&lengths, turn + 1), data = "exact"]);
         }
     }
     for n in [1, 9] {
         // Real row lengths, where kernels split k between threads.
-        keys.push(format!("m=32,n={n},k=4096,data=exact"));
-        keys.push(format!("m=64,n={n},k=2048,data=outliers"));
-        keys.push(format!("type_x=f16,m=48,n={n},k=512,data=exact"));
+        keys.push(keys![m = 32, n, k = 4096, data = "exact"]);
+        keys.push(keys![m = 64, n, k = 2048, data = "outliers"]);
+        keys.push(keys![type_x = DType::F16, m = 48, n, k = 512, data = "exact"]);
     }
-    keys.extend(
-        [
-            "m=64,n=1,k=1024,data=normal",
-            "m=64,n=64,k=1024,data=normal",
-            "m=32,n=33,k=5120,data=outliers",
-            "m=16,n=17,k=17408,data=normal",
-            "m=528,n=4,k=256,threads=3,data=exact",
-            "m=64,n=9,k=2048,prec=f32,data=normal",
-            "m=80,n=65,k=768,prec=f32,data=exact",
-            "type_x=f16,m=33,n=17,k=1024,data=normal",
-        ]
-        .map(str::to_owned),
-    );
+    keys.extend([
+        keys![m = 64, n = 1, k = 1024, data = "normal"],
+        keys![m = 64, n = 64, k = 1024, data = "normal"],
+        keys![m = 32, n = 33, k = 5120, data = "outliers"],
+        keys![m = 16, n = 17, k = 17408, data = "normal"],
+        keys![m = 528, n = 4, k = 256, threads = 3, data = "exact"],
+        keys![m = 64, n = 9, k = 2048, prec = "f32", data = "normal"],
+        keys![m = 80, n = 65, k = 768, prec = "f32", data = "exact"],
+        keys![type_x = DType::F16, m = 33, n = 17, k = 1024, data = "normal"],
+    ]);
     keys
 }
 
 /// Each view of each operand, with batches and broadcast, on the kernels for few tokens and for many.
-fn layout_keys(dtype: DType, turn: usize) -> Vec<String> {
-    const BATCHES: [&str; 5] = [
-        "batch=2,outer=3",
-        "batch=3,broadcast=2,outer=2",
-        "batch=2,outer=2,broadcast_outer=3",
-        "batch=2,broadcast=3",
-        "batch=4",
+fn layout_keys(dtype: DType, turn: usize) -> Vec<Keys> {
+    let batch_shapes = [
+        keys![batch = 2, outer = 3],
+        keys![batch = 3, broadcast = 2, outer = 2],
+        keys![batch = 2, outer = 2, broadcast_outer = 3],
+        keys![batch = 2, broadcast = 3],
+        keys![batch = 4],
     ];
     let k = 2 * dtype.block_len().max(32);
     let mut keys = Vec::new();
     for n in [1, 3, 17] {
-        keys.push(format!("m=16,n={n},k={k},broadcast=3,data=exact"));
-        keys.push(format!("m=21,n={n},k={k},{},data=exact", cycle(&BATCHES, turn + n)));
+        keys.push(keys![m = 16, n, k, broadcast = 3, data = "exact"]);
+        keys.push(keys![m = 21, n, k, ..cycle(&batch_shapes, turn + n), data = "exact"]);
     }
     // Attention multiplies views of the KV cache, so the types that a cache can have get every combination.
     let thorough = matches!(dtype, DType::F32 | DType::F16 | DType::BF16 | DType::Q8_0 | DType::Q4_0);
     for (step, view) in VIEWS[1..].iter().enumerate() {
-        let all = [(1, "w"), (3, "x"), (33, "w"), (1, "x"), (3, "w"), (33, "x")];
+        let all = [(1, "view_w"), (3, "view_x"), (33, "view_w"), (1, "view_x"), (3, "view_w"), (33, "view_x")];
         let some = [cycle(&all, turn + step), cycle(&all, turn + step + 1)];
-        for (index, (n, operand)) in if thorough { &all[..] } else { &some }.iter().enumerate() {
+        for (index, (n, view_key)) in if thorough { &all[..] } else { &some }.iter().enumerate() {
             // A gap in dimension 2, or a swap of it, changes nothing unless dimension 3 is used.
-            let batches = if matches!(*view, "pad2" | "swap23") { &BATCHES[..3] } else { &BATCHES };
+            let batches = if matches!(*view, "pad2" | "swap23") { &batch_shapes[..3] } else { &batch_shapes };
             let batch = cycle(batches, turn + step + index);
-            keys.push(format!("m=32,n={n},k={k},{batch},view_{operand}={view},data=exact"));
+            keys.push(keys![m = 32, n, k, ..batch, data = "exact"].with(view_key, view));
         }
         if thorough {
             for n in [1, 17] {
-                keys.push(format!("m=16,n={n},k={k},batch=2,view_w={view},data=exact"));
-                keys.push(format!("m=16,n={n},k={k},batch=2,broadcast=4,view_w={view},view_x=swap12,data=exact"));
+                keys.push(keys![m = 16, n, k, batch = 2, view_w = view, data = "exact"]);
+                keys.push(keys![
+                    m = 16,
+                    n,
+                    k,
+                    batch = 2,
+                    broadcast = 4,
+                    view_w = view,
+                    view_x = "swap12",
+                    data = "exact"
+                ]);
             }
         }
     }
     // Repacked weights are never batched or views, but their activations can be.
-    keys.push(format!("m=16,n=5,k={k},view_x=window,data=exact"));
-    keys.push(format!("m=16,n=6,k={k},broadcast=2,view_x=swap12,data=exact"));
+    keys.push(keys![m = 16, n = 5, k, view_x = "window", data = "exact"]);
+    keys.push(keys![m = 16, n = 6, k, broadcast = 2, view_x = "swap12", data = "exact"]);
     keys
 }

@@ -4,20 +4,26 @@
 
 use super::{Spec, require_blocks};
 use crate::{
-    Case, Cost, DType, Input, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Input, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{GRAPH_ROUNDS, Rng, Source, activations::Activations, routing},
+    keys,
+    operand::{
+        F32, Freedom, I32, ONE, Operand,
+        Size::{From, Of},
+        TYPE,
+    },
     problem::volume,
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec =
-    Spec { name: "mul_mat_id", keys: KEYS, check, cost, generate, suite, foreign, ..Spec::BASE };
+pub(crate) const SPEC: Spec =
+    Spec { name: "mul_mat_id", keys: KEYS, operands: OPERANDS, check, cost, generate, suite, foreign, ..Spec::BASE };
 
 const KEYS: &[Key] = &[
     Key::weights("type", DType::F32, "type of the weights").printed(),
-    Key::size("m", 64, "rows of each expert").printed(),
+    Key::size("m", 64, "rows of each expert").with_role(Role::Rows).printed(),
     Key::N,
-    Key::size("k", 256, "length of a row").printed(),
+    Key::size("k", 256, "length of a row").with_role(Role::Depth).printed(),
     routing::EXPERTS,
     routing::USED,
     Key::choice("x", &["shared", "each"], "a token's experts share its activations, or each has its own"),
@@ -31,12 +37,20 @@ const KEYS: &[Key] = &[
     Key::data(Activations::PROFILES),
 ];
 
+const OPERANDS: &[Operand] = &[
+    Operand::new("w", TYPE, [Of("k"), Of("m"), Of("experts"), ONE], Freedom::Rows).unscaled(),
+    Operand::new("x", F32, [Of("k"), From(|case| shapes(case)[1][1]), Of("n"), ONE], Freedom::Rows)
+        .viewed_by("view_x")
+        .unscaled(),
+    Operand::new("ids", I32, [Of("used"), Of("n"), ONE, ONE], Freedom::Rows).viewed_by("view_ids").unscaled(),
+];
+
 /// Whether a `mul_mat_id` or `moe_ffn` case keeps its experts in host memory.
 pub fn is_offloaded(case: &Case) -> bool {
     case.choice("place") == "host"
 }
 
-fn check(case: &Case) -> Result<(), String> {
+fn check(case: &Case) -> Result<(), CaseError> {
     require_blocks(case, "k", "type")?;
     routing::check(case)
 }
@@ -70,7 +84,7 @@ fn cost(case: &Case) -> Cost {
 
 fn generate(case: &Case, rng: Rng) -> Problem {
     let ([w, x, out], activations) = (shapes(case), activations(case));
-    let source = Source::new(rng.at(w[0]), activations.rounds());
+    let source = Source::new(case, rng.at(w[0]), activations.rounds());
     let x = Layout::view(DType::F32, x, case.choice("view_x"));
     let pick = routing::picker(case);
     let inputs = vec![
@@ -90,54 +104,77 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", Layout::contiguous(DType::F32, out))] }
 }
 
-fn keys_of(dtype: DType, turn: usize, suite: Suite) -> Vec<String> {
+fn keys_of(dtype: DType, turn: usize, suite: Suite) -> Vec<Keys> {
     let block = dtype.block_len();
     let [short, long] = [256, 512].map(|k: usize| k.next_multiple_of(block));
-    let mut keys = vec![format!("m=16,n={},k={short},experts=4,used=2,data=exact", cycle(&[1, 9], turn))];
+    let mut keys = vec![keys![m = 16, n = cycle(&[1, 9], turn), k = short, experts = 4, used = 2, data = "exact"]];
     if suite >= Suite::Standard {
         let odd = if block == 1 { 66 } else { 3 * block };
         for (step, n) in [1, 2, 4, 8, 9, 17, 33, 129].into_iter().enumerate() {
             let turn = turn + step;
             let (m, k) = (cycle(&[32, 33, 48, 7, 80], turn), cycle(&[short, odd, long], turn));
-            let experts =
-                cycle(&["experts=8,used=2", "experts=4,used=4", "experts=16,used=6", "experts=5,used=1"], turn);
+            let experts = cycle(
+                &[
+                    keys![experts = 8, used = 2],
+                    keys![experts = 4, used = 4],
+                    keys![experts = 16, used = 6],
+                    keys![experts = 5, used = 1],
+                ],
+                turn,
+            );
             let (x, routing) = (cycle(&["shared", "each"], turn / 2), cycle(&["even", "skewed", "same"], step));
-            keys.push(format!("m={m},n={n},k={k},{experts},x={x},routing={routing},data=exact"));
+            keys.push(keys![m, n, k, ..experts, x, routing, data = "exact"]);
         }
         keys.extend([
-            format!("m=32,n=1,k={},experts=8,used=2,data=normal", 4 * short),
-            format!("m=32,n=33,k={},experts=8,used=2,data=normal", 4 * short),
-            format!("m=16,n=9,k={},experts=4,used=2,x=each,data=outliers", 8 * short),
-            format!(
-                "m=16,n=5,k={short},experts=4,used=2,x=each,view_x={},view_ids=none,data=exact",
-                cycle(&["pad0", "pad1"], turn)
-            ),
-            format!("m=16,n={},k={odd},experts=64,used=2,routing=skewed,place=host,data=normal", cycle(&[33, 3], turn)),
+            keys![m = 32, n = 1, k = 4 * short, experts = 8, used = 2, data = "normal"],
+            keys![m = 32, n = 33, k = 4 * short, experts = 8, used = 2, data = "normal"],
+            keys![m = 16, n = 9, k = 8 * short, experts = 4, used = 2, x = "each", data = "outliers"],
+            keys![
+                m = 16,
+                n = 5,
+                k = short,
+                experts = 4,
+                used = 2,
+                x = "each",
+                view_x = cycle(&["pad0", "pad1"], turn),
+                view_ids = "none",
+                data = "exact"
+            ],
+            keys![
+                m = 16,
+                n = cycle(&[33, 3], turn),
+                k = odd,
+                experts = 64,
+                used = 2,
+                routing = "skewed",
+                place = "host",
+                data = "normal"
+            ],
         ]);
     }
-    keys.into_iter().map(|keys| format!("type={dtype},{keys}")).collect()
+    keys.into_iter().map(|keys| keys![r#type = dtype, ..keys]).collect()
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let mut keys: Vec<String> =
+fn suite(suite: Suite) -> Vec<Keys> {
+    let mut keys: Vec<Keys> =
         DType::WEIGHTS.into_iter().enumerate().flat_map(|(turn, dtype)| keys_of(dtype, turn, suite)).collect();
     if suite >= Suite::Standard {
-        for dtype in ["f16", "q4_K", "mxfp4"] {
+        for dtype in [DType::F16, DType::Q4_K, DType::MXFP4] {
             let many = [
-                "n=1,experts=256,used=8,data=exact",
-                "n=65,experts=512,used=10,data=exact",
-                "n=513,experts=256,used=8,routing=skewed,x=each,data=normal",
-                "n=513,experts=512,used=10,routing=same,data=normal",
-                "n=64,experts=512,used=10,place=host,data=exact",
-                "n=17,experts=8,used=3,threads=3,data=exact",
+                keys![n = 1, experts = 256, used = 8, data = "exact"],
+                keys![n = 65, experts = 512, used = 10, data = "exact"],
+                keys![n = 513, experts = 256, used = 8, routing = "skewed", x = "each", data = "normal"],
+                keys![n = 513, experts = 512, used = 10, routing = "same", data = "normal"],
+                keys![n = 64, experts = 512, used = 10, place = "host", data = "exact"],
+                keys![n = 17, experts = 8, used = 3, threads = 3, data = "exact"],
             ];
-            keys.extend(many.map(|keys| format!("type={dtype},m=16,k=256,{keys}")));
+            keys.extend(many.map(|keys| keys![r#type = dtype, m = 16, k = 256, ..keys]));
         }
-        keys.push("type=q8_0,m=8,n=8400,k=32,experts=16,used=8,data=normal".to_owned());
+        keys.push(keys![r#type = DType::Q8_0, m = 8, n = 8400, k = 32, experts = 16, used = 8, data = "normal"]);
     }
     keys
 }
 
-fn foreign(dtype: DType) -> Vec<String> {
+fn foreign(dtype: DType) -> Vec<Keys> {
     keys_of(dtype, 0, Suite::Standard)
 }

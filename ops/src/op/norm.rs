@@ -1,18 +1,23 @@
 //! What `rms_norm` and `l2_norm` share. The first input is `x [d, heads, n, seqs]`, f32 like the output.
 
 use crate::{
-    Case, Cost, DType, Input, Key, Layout,
+    Case, Cost, DType, Input, Key, Keys, Layout, Role,
     data::{Source, pow2},
+    keys,
     layout::VIEWS,
+    operand::{F32, Freedom, Operand, Size::Of},
     suite::cycle,
 };
 
-pub(super) const D: Key = Key::size("d", 128, "length of a row").printed();
-pub(super) const HEADS: Key = Key::size("heads", 1, "rows for each token");
+pub(super) const D: Key = Key::size("d", 128, "length of a row").with_role(Role::Depth).printed();
+pub(super) const HEADS: Key = Key::size("heads", 1, "rows for each token").with_role(Role::Batch);
 pub(super) const EPS: Key = Key::number("eps", "1e-6", "epsilon");
 pub(super) const VIEW: Key = Key::view("view", VIEWS, "how x lies in memory");
 pub(super) const MAG: Key = Key::magnitude("mag", "x is multiplied by 2^mag");
 pub(super) const DATA: Key = Key::data(&["normal", "outliers", "spread"]);
+
+pub(super) const X: Operand =
+    Operand::new("x", F32, [Of("d"), Of("heads"), Of("n"), Of("seqs")], Freedom::Rows).viewed_by("view").unscaled();
 
 /// The epsilon of a norm's case.
 pub fn epsilon(case: &Case) -> f32 {
@@ -44,19 +49,22 @@ pub(super) fn x(case: &Case, source: Source) -> Input {
     })
 }
 
-pub(super) fn smoke_keys() -> Vec<String> {
-    ["d=128,heads=3,n=5,data=normal", "d=1025,n=9,data=outliers"].map(str::to_owned).into()
+pub(super) fn smoke_keys() -> Vec<Keys> {
+    [keys![d = 128, heads = 3, n = 5, data = "normal"], keys![d = 1025, n = 9, data = "outliers"]].into()
 }
 
-pub(super) fn standard_keys() -> Vec<String> {
+pub(super) fn standard_keys() -> Vec<Keys> {
     let lengths = [1, 3, 31, 32, 33, 64, 127, 256, 511, 513, 1023, 1024, 1025, 2048, 5120, 16385];
     let mut keys = Vec::new();
     for (turn, d) in lengths.into_iter().enumerate() {
-        keys.push(format!("d={d},n=1,data=normal"));
-        keys.push(format!("d={d},heads={},n={},data=outliers", cycle(&[1, 3], turn), cycle(&[2, 9, 33], turn)));
+        keys.push(keys![d, n = 1, data = "normal"]);
+        keys.push(keys![d, heads = cycle(&[1, 3], turn), n = cycle(&[2, 9, 33], turn), data = "outliers"]);
     }
-    keys.extend(["1e-6", "1e-5", "1e-12", "1e-1"].map(|eps| format!("d=128,n=64,eps={eps},data=spread")));
-    keys.extend(VIEWS[1..].iter().map(|view| format!("d=64,heads=5,n=3,seqs=2,view={view},data=normal")));
-    keys.extend(["d=16,n=70000,data=normal", "d=128,heads=16,n=7,threads=3,data=normal"].map(str::to_owned));
+    keys.extend(["1e-6", "1e-5", "1e-12", "1e-1"].map(|eps| keys![d = 128, n = 64, eps, data = "spread"]));
+    keys.extend(VIEWS[1..].iter().map(|view| keys![d = 64, heads = 5, n = 3, seqs = 2, view, data = "normal"]));
+    keys.extend([
+        keys![d = 16, n = 70000, data = "normal"],
+        keys![d = 128, heads = 16, n = 7, threads = 3, data = "normal"],
+    ]);
     keys
 }

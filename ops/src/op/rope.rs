@@ -5,22 +5,40 @@
 
 use super::Spec;
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Op, Output, Problem, Role, Suite,
     data::{Rng, Source},
+    keys,
     layout::VIEWS,
+    operand::{
+        F32, Freedom, I32, ONE, Operand,
+        Size::{Is, Of},
+        TYPE,
+    },
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec =
-    Spec { name: "rope", aliases: &["rope_ext", "rope_multi"], keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
+pub(crate) const SPEC: Spec = Spec {
+    name: "rope",
+    aliases: &["rope_ext", "rope_multi"],
+    keys: KEYS,
+    operands: OPERANDS,
+    check,
+    cost,
+    generate,
+    suite,
+    ..Spec::BASE
+};
+
+/// The same turns the other way.
+pub(crate) const BACK: Spec = Spec { name: "rope_back", aliases: &[], revision: 3, suite: back_suite, ..SPEC };
 
 const MODES: &[&str] = &["normal", "neox", "mrope", "imrope"];
 
 const KEYS: &[Key] = &[
     Key::dtype("type", DType::F32, &[DType::F32, DType::F16], "type of x").printed(),
-    Key::int("d", 128, 2, 4096, "head size").printed(),
+    Key::int("d", 128, 2, 4096, "head size").with_role(Role::Depth).printed(),
     Key::int("dims", 0, 0, 4096, "values of a head that are turned; 0 is all"),
-    Key::size("heads", 4, "heads").printed(),
+    Key::size("heads", 4, "heads").with_role(Role::Batch).printed(),
     Key::N,
     Key::SEQS,
     Key::choice(
@@ -41,6 +59,15 @@ const KEYS: &[Key] = &[
     Key::view("view", VIEWS, "how x lies in memory"),
     Key::THREADS,
     Key::data(&["normal"]),
+    Key::int("offset", 0, 0, 4096, "values of a head that come before those that are turned"),
+];
+
+const OPERANDS: &[Operand] = &[
+    Operand::new("x", TYPE, [Of("d"), Of("heads"), Of("n"), Of("seqs")], Freedom::Rows).viewed_by("view"),
+    Operand::new("positions", I32, [Of("n"), Is(4), ONE, ONE], Freedom::Contiguous).unscaled(),
+    Operand::new("factors", F32, [Of("d"), ONE, ONE, ONE], Freedom::Contiguous)
+        .scaled_within(-4, 24)
+        .only_if(|case| case.is_on("factors")),
 ];
 
 /// Which values form a pair, and which position turns it.
@@ -73,6 +100,7 @@ pub struct Params {
     pub attn_factor: f32,
     pub beta_fast: f32,
     pub beta_slow: f32,
+    pub offset: usize,
 }
 
 impl Params {
@@ -108,6 +136,33 @@ impl Params {
                 .parameter_or("attn_factor", case.number_or("attn_factor", if yarn { 1.125 } else { 1.0 })),
             beta_fast: case.parameter_or("beta_fast", 32.0),
             beta_slow: case.parameter_or("beta_slow", 1.0),
+            offset: case.size("offset"),
+        }
+    }
+
+    /// Reads them from a node.
+    #[doc(hidden)]
+    pub fn of_node(params: &crate::graph::Params) -> Params {
+        let mode = match params.int(2) {
+            0 => Mode::Normal,
+            2 => Mode::Neox,
+            8 => Mode::Sections,
+            40 => Mode::Interleaved,
+            _ => Mode::Vision,
+        };
+        Params {
+            // In this mode ggml counts pairs.
+            dims: params.size(1) * if mode == Mode::Vision { 2 } else { 1 },
+            mode,
+            sections: [11, 12, 13, 14].map(|index| params.size(index)),
+            original_context: params.size(4),
+            freq_base: params.real(5),
+            freq_scale: params.real(6),
+            ext_factor: params.real(7),
+            attn_factor: params.real(8),
+            beta_fast: params.real(9),
+            beta_slow: params.real(10),
+            offset: params.size(15),
         }
     }
 
@@ -117,18 +172,26 @@ impl Params {
     }
 }
 
-fn check(case: &Case) -> Result<(), String> {
+fn check(case: &Case) -> Result<(), CaseError> {
     match (Params::of(case).dims, case.size("d")) {
         (dims, d) if dims % 2 + d % 2 > 0 || dims > d => {
-            Err(format!("d and dims must be even, and dims at most d; they are {d} and {dims}"))
+            Err(CaseError::Impossible(format!("d and dims must be even, and dims at most d; they are {d} and {dims}")))
         }
-        (dims, d) if dims < d && case.choice("mode") == "vision" => Err("mode=vision turns the whole head".to_owned()),
+        (dims, d) if dims < d && case.choice("mode") == "vision" => {
+            Err(CaseError::Impossible("mode=vision turns the whole head".to_owned()))
+        }
         // ggml counts pairs in this mode, and requires an even count.
         (_, d) if d % 4 > 0 && case.choice("mode") == "vision" => {
-            Err(format!("d must be a multiple of 4 with mode=vision, and {d} is not"))
+            Err(CaseError::Impossible(format!("d must be a multiple of 4 with mode=vision, and {d} is not")))
         }
         _ if case.int("section") > Params::of(case).dims as i64 / 3 => {
-            Err("section must be at most a third of dims".to_owned())
+            Err(CaseError::Impossible("section must be at most a third of dims".to_owned()))
+        }
+        (dims, d) if !case.size("offset").is_multiple_of(2) || case.size("offset") + dims > d => {
+            Err(CaseError::Impossible("offset must be even, and leave room for dims".to_owned()))
+        }
+        _ if case.op() == Op::RopeBack && case.is_in_place() => {
+            Err(CaseError::Impossible("rope_back has no form that works in place".to_owned()))
         }
         _ => Ok(()),
     }
@@ -143,7 +206,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let (source, params, dtype) = (Source::new(rng, 1), Params::of(case), case.dtype("type"));
+    let (source, params, dtype) = (Source::new(case, rng, 1), Params::of(case), case.dtype("type"));
     let (n, first) = (case.size("n"), case.size("pos"));
     let positions = Layout::vector(DType::I32, if params.has_sections() { 4 * n } else { n });
     let mut inputs = vec![
@@ -162,30 +225,53 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", Layout::contiguous(dtype, shape(case)))] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let mut keys: Vec<String> = MODES.iter().map(|mode| format!("d=256,dims=64,heads=3,n=5,mode={mode}")).collect();
+fn suite(suite: Suite) -> Vec<Keys> {
+    let mut keys: Vec<Keys> = MODES.iter().map(|mode| keys![d = 256, dims = 64, heads = 3, n = 5, mode]).collect();
     if suite < Suite::Standard {
         return keys;
     }
-    const OPTIONS: [&str; 7] = [
-        "pos=0",
-        "pos=4090,factors=yes",
-        "pos=40000,base=1000000,yarn=4",
-        "pos=262100,base=10000000",
-        "pos=100,yarn=32,factors=yes",
-        "pos=65530,base=500000",
-        "seqs=2,threads=3",
+    let options = [
+        keys![pos = 0],
+        keys![pos = 4090, factors = "yes"],
+        keys![pos = 40000, base = 1000000, yarn = 4],
+        keys![pos = 262100, base = 10000000],
+        keys![pos = 100, yarn = 32, factors = "yes"],
+        keys![pos = 65530, base = 500000],
+        keys![seqs = 2, threads = 3],
     ];
-    const HEADS: [&str; 5] = ["d=64", "d=128", "d=256,dims=64", "d=80,dims=20", "d=192,dims=128"];
+    let head_shapes = [
+        keys![d = 64],
+        keys![d = 128],
+        keys![d = 256, dims = 64],
+        keys![d = 80, dims = 20],
+        keys![d = 192, dims = 128],
+    ];
     let mut turn = 0;
     for mode in MODES {
-        for (dtype, option) in ["f32", "f16"].into_iter().flat_map(|dtype| OPTIONS.map(|option| (dtype, option))) {
+        for (dtype, option) in
+            [DType::F32, DType::F16].into_iter().flat_map(|dtype| options.each_ref().map(|option| (dtype, option)))
+        {
             turn += 1;
-            let (head, heads, n) = (cycle(&HEADS, turn), cycle(&[1, 4, 7], turn), cycle(&[1, 9, 2, 33], turn));
-            keys.push(format!("type={dtype},{head},heads={heads},n={n},mode={mode},{option}"));
+            let (head, heads, n) = (cycle(&head_shapes, turn), cycle(&[1, 4, 7], turn), cycle(&[1, 9, 2, 33], turn));
+            keys.push(keys![r#type = dtype, ..head, heads, n, mode, ..option]);
         }
-        keys.extend(VIEWS[1..].iter().map(|view| format!("d=64,dims=32,heads=3,n=5,seqs=2,mode={mode},view={view}")));
+        keys.extend(VIEWS[1..].iter().map(|view| keys![d = 64, dims = 32, heads = 3, n = 5, seqs = 2, mode, view]));
     }
-    keys.push("d=16,heads=2,n=35000,mode=neox".to_owned());
+    keys.push(keys![d = 16, heads = 2, n = 35000, mode = "neox"]);
     keys
+}
+
+/// It shares its kernels with `rope`, so a part of those cases will do.
+fn back_suite(size: Suite) -> Vec<Keys> {
+    let mut keys: Vec<Keys> = suite(size).into_iter().step_by(3).collect();
+    if size >= Suite::Standard {
+        keys.extend(offset_keys());
+    }
+    keys
+}
+
+/// Latent attention turns the end of each head.
+pub(crate) fn offset_keys() -> Vec<Keys> {
+    let shapes = [keys![d = 192, dims = 64, offset = 128, n = 9], keys![d = 66, dims = 32, offset = 2, view = "pad0"]];
+    MODES.iter().flat_map(|mode| shapes.iter().map(move |shape| keys![..shape, mode, pos = 4090])).collect()
 }

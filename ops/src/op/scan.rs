@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Case, Key, data::pow2, suite::cycle};
+use crate::{Case, CaseError, Key, data::pow2, suite::cycle};
 
 pub(super) const SNAPSHOTS: Key =
     Key::int("snapshots", 1, 1, 64, "states to return: the final one, and those of the tokens before it");
@@ -25,10 +25,14 @@ pub(super) fn rate(case: &Case, head: usize) -> f64 {
     pow2(cycle(&exponents, head))
 }
 
-pub(super) fn check(case: &Case) -> Result<(), String> {
+pub(super) fn check(case: &Case) -> Result<(), CaseError> {
     match case.sizes(["parts", "n", "snapshots"]) {
-        [parts, n, _] if parts > n => Err(format!("parts must be at most n ({n}), and {parts} is not")),
-        [parts, _, snapshots] if parts > 1 && snapshots > 1 => Err("a scan in parts has only one snapshot".to_owned()),
+        [parts, n, _] if parts > n => {
+            Err(CaseError::Impossible(format!("parts must be at most n ({n}), and {parts} is not")))
+        }
+        [parts, _, snapshots] if parts > 1 && snapshots > 1 => {
+            Err(CaseError::Impossible("a scan in parts has only one snapshot".to_owned()))
+        }
         _ => Ok(()),
     }
 }

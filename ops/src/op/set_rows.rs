@@ -5,16 +5,23 @@
 
 use super::{Spec, require_blocks};
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{Rng, Source, coprime_stride, pow2},
+    keys,
+    operand::{
+        Freedom, ONE, Operand,
+        Size::{From, Of},
+        Typed,
+    },
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec { name: "set_rows", keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
+pub(crate) const SPEC: Spec =
+    Spec { name: "set_rows", keys: KEYS, operands: OPERANDS, check, cost, generate, suite, ..Spec::BASE };
 
 const KEYS: &[Key] = &[
     Key::dtype("type", DType::F16, &DType::WEIGHTS, "type of the cache").printed(),
-    Key::size("d", 256, "length of a row").printed(),
+    Key::size("d", 256, "length of a row").with_role(Role::Depth).printed(),
     Key::N,
     Key::size("kv", 64, "rows in the cache").printed(),
     Key::SEQS,
@@ -29,9 +36,24 @@ const KEYS: &[Key] = &[
     Key::data(&["normal", "outliers", "spread"]),
 ];
 
-fn check(case: &Case) -> Result<(), String> {
+const OPERANDS: &[Operand] = &[
+    Operand::new(
+        "x",
+        Typed::Of("type_x"),
+        [Of("d"), Of("n"), From(|case| shape(case)[2]), From(|case| shape(case)[3])],
+        Freedom::Rows,
+    )
+    .viewed_by("view")
+    // The scales of quantized blocks are f16.
+    .scaled_within(-6, 4),
+    Operand::new("ids", Typed::Is(DType::I64), [Of("n"), Of("seqs"), Of("outer"), ONE], Freedom::Rows)
+        .viewed_by("view_ids")
+        .unscaled(),
+];
+
+fn check(case: &Case) -> Result<(), CaseError> {
     match case.sizes(["n", "kv"]) {
-        [n, kv] if n > kv => Err(format!("n must be at most kv ({kv}), and {n} is not")),
+        [n, kv] if n > kv => Err(CaseError::Impossible(format!("n must be at most kv ({kv}), and {n} is not"))),
         _ => require_blocks(case, "d", "type"),
     }
 }
@@ -52,7 +74,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let (source, data) = (Source::new(rng, 1), case.choice("data"));
+    let (source, data) = (Source::new(case, rng, 1), case.choice("data"));
     let ([n, seqs, outer], [d, kv, x_seqs, x_outer]) = (case.sizes(["n", "seqs", "outer"]), shape(case));
     let x = source.values(
         "x",
@@ -86,24 +108,27 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs: vec![x, ids], outputs: vec![cache] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
+fn suite(suite: Suite) -> Vec<Keys> {
     let mut keys = Vec::new();
     for dtype in DType::CACHE {
-        let mut own = vec!["d=256,n=9,kv=32".to_owned()];
+        let mut own = vec![keys![d = 256, n = 9, kv = 32]];
         if suite >= Suite::Standard {
             let short = if dtype.is_quantized() { 32 } else { 1 };
             own.extend([
-                "d=1024,n=1,kv=5,data=outliers".to_owned(),
-                format!("d={},n=65,kv=65,data=spread", 33 * short),
-                format!("d={short},n=513,kv=4096,threads=3"),
-                "d=128,n=5,kv=11,seqs=3,view=pad0,data=spread".to_owned(),
-                "d=64,n=3,kv=7,seqs=2,ids=i32,view=pad1,data=outliers".to_owned(),
+                keys![d = 1024, n = 1, kv = 5, data = "outliers"],
+                keys![d = 33 * short, n = 65, kv = 65, data = "spread"],
+                keys![d = short, n = 513, kv = 4096, threads = 3],
+                keys![d = 128, n = 5, kv = 11, seqs = 3, view = "pad0", data = "spread"],
+                keys![d = 64, n = 3, kv = 7, seqs = 2, ids = "i32", view = "pad1", data = "outliers"],
             ]);
         }
-        keys.extend(own.into_iter().map(|own| format!("type={dtype},{own}")));
+        keys.extend(own.into_iter().map(|own| keys![r#type = dtype, ..own]));
     }
     if suite >= Suite::Standard {
-        keys.extend(["type=q8_0,d=32,n=3,kv=70000", "type=f16,d=2,n=70000,kv=262144"].map(str::to_owned));
+        keys.extend([
+            keys![r#type = DType::Q8_0, d = 32, n = 3, kv = 70000],
+            keys![r#type = DType::F16, d = 2, n = 70000, kv = 262144],
+        ]);
     }
     keys
 }

@@ -5,15 +5,18 @@
 
 use super::Spec;
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{Rng, Source, mask, pow2},
+    keys,
+    operand::{F32, Freedom, ONE, Operand, Size::Of, Typed},
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec {
+pub(crate) const SPEC: Spec = Spec {
     name: "soft_max",
     aliases: &["softmax", "soft_max_ext"],
     keys: KEYS,
+    operands: OPERANDS,
     check: mask::check,
     cost,
     generate,
@@ -22,9 +25,9 @@ pub(super) const SPEC: Spec = Spec {
 };
 
 const KEYS: &[Key] = &[
-    Key::size("heads", 1, "heads").printed(),
+    Key::size("heads", 1, "heads").with_role(Role::Batch).printed(),
     Key::N,
-    Key::size("kv", 256, "length of a row").printed(),
+    Key::size("kv", 256, "length of a row").with_role(Role::Context).printed(),
     Key::SEQS,
     Key::choice("mask", &["none", "causal", "random"], "random hides scattered keys and whole runs"),
     Key::dtype("type_mask", DType::F32, &[DType::F32, DType::F16], "type of the mask"),
@@ -37,6 +40,14 @@ const KEYS: &[Key] = &[
     Key::THREADS,
     Key::magnitude("mag", "x is multiplied by 2^mag"),
     Key::data(&["normal", "peaked", "shifted"]),
+];
+
+const OPERANDS: &[Operand] = &[
+    Operand::new("x", F32, [Of("kv"), Of("n"), Of("heads"), Of("seqs")], Freedom::Contiguous).unscaled(),
+    Operand::new("mask", Typed::Of("type_mask"), [Of("kv"), Of("n"), Of("heads"), Of("seqs")], Freedom::Contiguous)
+        .unscaled()
+        .only_if(|case| case.choice("mask") != "none"),
+    Operand::new("sinks", F32, [Of("heads"), ONE, ONE, ONE], Freedom::Contiguous).only_if(|case| case.is_on("sinks")),
 ];
 
 /// What the logits of a `soft_max` are made with.
@@ -69,7 +80,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let (source, data, magnitude) = (Source::new(rng, 1), case.choice("data"), pow2(case.int("mag")));
+    let (source, data, magnitude) = (Source::new(case, rng, 1), case.choice("data"), pow2(case.int("mag")));
     let [kv, n, heads, seqs] = shape(case);
     let layout = Layout::contiguous(DType::F32, shape(case));
     let mut inputs = vec![source.values("x", layout, |index, rng, row| {
@@ -100,33 +111,34 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", layout)] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let mut keys: Vec<String> = ["heads=1,n=3,kv=257", "heads=4,n=9,kv=64,mask=causal"].map(str::to_owned).into();
+fn suite(suite: Suite) -> Vec<Keys> {
+    let mut keys: Vec<Keys> =
+        [keys![heads = 1, n = 3, kv = 257], keys![heads = 4, n = 9, kv = 64, mask = "causal"]].into();
     if suite < Suite::Standard {
         return keys;
     }
-    const OPTIONS: [&str; 7] = [
-        "mask=causal",
-        "mask=random,type_mask=f16",
-        "mask=causal,alibi=8",
-        "mask=random,sinks=yes",
-        "mask=causal,window=17,type_mask=f16,seqs=2",
-        "sinks=yes",
-        "mask=random,type_mask=f16,alibi=8",
+    let options = [
+        keys![mask = "causal"],
+        keys![mask = "random", type_mask = DType::F16],
+        keys![mask = "causal", alibi = 8],
+        keys![mask = "random", sinks = "yes"],
+        keys![mask = "causal", window = 17, type_mask = DType::F16, seqs = 2],
+        keys![sinks = "yes"],
+        keys![mask = "random", type_mask = DType::F16, alibi = 8],
     ];
     let lengths = [1, 2, 7, 31, 32, 33, 64, 127, 128, 256, 511, 512, 1023, 1024, 1025, 2048, 4096, 4097, 16385];
     for (turn, kv) in lengths.into_iter().enumerate() {
-        keys.push(format!("heads=1,n=9,kv={kv},data={}", cycle(&["normal", "peaked", "shifted"], turn)));
+        keys.push(keys![heads = 1, n = 9, kv, data = cycle(&["normal", "peaked", "shifted"], turn)]);
         for turn in [turn, turn + 3] {
             let (heads, n) = (cycle(&[4, 6, 12], turn), cycle(&[1, 5], turn));
-            keys.push(format!(
-                "heads={heads},n={n},kv={kv},{},data={}",
-                cycle(&OPTIONS, turn),
-                cycle(&["normal", "peaked"], turn / 2)
-            ));
+            keys.push(keys![heads, n, kv, ..cycle(&options, turn), data = cycle(&["normal", "peaked"], turn / 2)]);
         }
     }
-    let edges = ["heads=1,n=2,kv=248320", "heads=2,n=1,kv=262144,mask=causal,data=peaked", "heads=1,n=70000,kv=8"];
-    keys.extend(edges.map(str::to_owned));
+    let edges = [
+        keys![heads = 1, n = 2, kv = 248320],
+        keys![heads = 2, n = 1, kv = 262144, mask = "causal", data = "peaked"],
+        keys![heads = 1, n = 70000, kv = 8],
+    ];
+    keys.extend(edges);
     keys
 }

@@ -5,23 +5,41 @@
 
 use super::Spec;
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{GRAPH_ROUNDS, Rng, Source},
+    keys,
+    operand::{
+        F32, Freedom, ONE, Operand,
+        Size::{From, Of},
+    },
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec { name: "ssm_conv", keys: KEYS, cost, generate, suite, ..Spec::BASE };
+pub(crate) const SPEC: Spec =
+    Spec { name: "ssm_conv", keys: KEYS, operands: OPERANDS, cost, generate, suite, ..Spec::BASE };
 
 const FUSIONS: &[&str] = &["none", "silu", "bias_silu"];
 
 const KEYS: &[Key] = &[
-    Key::size("d", 256, "channels").printed(),
+    Key::size("d", 256, "channels").with_role(Role::Depth).printed(),
     Key::int("width", 4, 1, 64, "taps of the kernel").printed(),
     Key::N,
     Key::SEQS,
     Key::choice("fuse", FUSIONS, "the ops that follow it in one graph"),
     Key::THREADS,
     Key::data(&["normal", "outliers"]),
+];
+
+const OPERANDS: &[Operand] = &[
+    Operand::new(
+        "x",
+        F32,
+        [From(|case| case.size("width") - 1 + case.size("n")), Of("d"), Of("seqs"), ONE],
+        Freedom::Matrices,
+    ),
+    Operand::new("kernel", F32, [Of("width"), Of("d"), ONE, ONE], Freedom::Contiguous),
+    Operand::new("bias", F32, [Of("d"), ONE, ONE, ONE], Freedom::Contiguous)
+        .only_if(|case| case.choice("fuse") == "bias_silu"),
 ];
 
 /// Whether the result of an `ssm_conv` case goes through SiLU.
@@ -35,7 +53,7 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let source = Source::new(rng, if has_silu(case) { GRAPH_ROUNDS } else { 1 });
+    let source = Source::new(case, rng, if has_silu(case) { GRAPH_ROUNDS } else { 1 });
     let [d, width, n, seqs] = case.sizes(["d", "width", "n", "seqs"]);
     let outliers = case.choice("data") == "outliers";
     let mut inputs = vec![
@@ -54,8 +72,9 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let mut keys: Vec<String> = ["d=256,width=4,n=1", "d=128,width=4,n=33,seqs=2,fuse=silu"].map(str::to_owned).into();
+fn suite(suite: Suite) -> Vec<Keys> {
+    let mut keys: Vec<Keys> =
+        [keys![d = 256, width = 4, n = 1], keys![d = 128, width = 4, n = 33, seqs = 2, fuse = "silu"]].into();
     if suite < Suite::Standard {
         return keys;
     }
@@ -66,14 +85,15 @@ fn suite(suite: Suite) -> Vec<String> {
             // Channels come in whole groups of 128 in every model, and GPU kernels insist on that.
             let (d, width) = (cycle(&[128, 384, 256, 1024], turn), cycle(&[4, 3, 4, 9, 4], turn));
             let data = cycle(&["normal", "outliers"], turn);
-            keys.push(format!(
-                "d={d},width={width},n={n},seqs={},fuse={fuse},data={data}",
-                cycle(&[1, 1, 3, 1, 2, 1, 1], turn)
-            ));
+            keys.push(keys![d, width, n, seqs = cycle(&[1, 1, 3, 1, 2, 1, 1], turn), fuse, data]);
         }
     }
-    let edges =
-        ["d=8192,width=4,n=9,fuse=silu", "d=33,width=4,n=7,threads=3", "d=1,width=3,n=5", "d=128,width=4,n=8400"];
-    keys.extend(edges.map(str::to_owned));
+    let edges = [
+        keys![d = 8192, width = 4, n = 9, fuse = "silu"],
+        keys![d = 33, width = 4, n = 7, threads = 3],
+        keys![d = 1, width = 3, n = 5],
+        keys![d = 128, width = 4, n = 8400],
+    ];
+    keys.extend(edges);
     keys
 }

@@ -15,19 +15,25 @@
 pub use super::scan::parts;
 use super::{Spec, require_multiple, scan};
 use crate::{
-    Case, Cost, DType, Key, Layout, Output, Problem, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{Rng, Source, pow2},
+    keys,
+    operand::{
+        F32, Freedom, I32, ONE, Operand,
+        Size::{From, Of, Or},
+    },
     problem::volume,
     suite::cycle,
 };
 
-pub(super) const SPEC: Spec = Spec { name: "ssm_scan", keys: KEYS, check, cost, generate, suite, ..Spec::BASE };
+pub(crate) const SPEC: Spec =
+    Spec { name: "ssm_scan", keys: KEYS, operands: OPERANDS, check, cost, generate, suite, ..Spec::BASE };
 
 const KEYS: &[Key] = &[
     Key::int("mamba", 2, 1, 2, "1 has a decay rate for each state value, 2 one for each head").printed(),
-    Key::int("d", 128, 1, 1024, "state size").printed(),
-    Key::int("channels", 0, 0, 1024, "channels in a head; 0 is 64 in Mamba-2 and 1 in Mamba-1"),
-    Key::size("heads", 4, "heads").printed(),
+    Key::int("d", 128, 1, 1024, "state size").with_role(Role::Depth).printed(),
+    Key::int("channels", 0, 0, 1024, "channels in a head; 0 is 64 in Mamba-2 and 1 in Mamba-1").with_role(Role::Depth),
+    Key::size("heads", 4, "heads").with_role(Role::Batch).printed(),
     Key::size("groups", 1, "groups of heads that share B and C"),
     Key::N,
     Key::SEQS,
@@ -39,6 +45,28 @@ const KEYS: &[Key] = &[
     Key::THREADS,
     Key::magnitude("mag", "x and the initial states are multiplied by 2^mag"),
     Key::data(&["normal", "outliers", "spread"]),
+];
+
+const OPERANDS: &[Operand] = &[
+    Operand::new(
+        "state",
+        F32,
+        [Of("d"), From(|case| Params::of(case).channels), Of("heads"), Or("slots", "seqs")],
+        Freedom::Contiguous,
+    ),
+    Operand::new(
+        "x",
+        F32,
+        [From(|case| Params::of(case).channels), Of("heads"), Of("n"), Of("seqs")],
+        Freedom::Matrices,
+    )
+    .viewed_by("view")
+    .unscaled(),
+    Operand::new("dt", F32, [Of("heads"), Of("n"), Of("seqs"), ONE], Freedom::Contiguous),
+    Operand::new("A", F32, [Of("d"), Of("heads"), ONE, ONE], Freedom::Contiguous),
+    Operand::new("B", F32, [Of("d"), Of("groups"), Of("n"), Of("seqs")], Freedom::Matrices).viewed_by("view"),
+    Operand::new("C", F32, [Of("d"), Of("groups"), Of("n"), Of("seqs")], Freedom::Matrices).viewed_by("view"),
+    Operand::new("ids", I32, [Of("seqs"), ONE, ONE, ONE], Freedom::Contiguous).unscaled(),
 ];
 
 /// The sizes of an `ssm_scan` case, under the names of its keys.
@@ -72,10 +100,10 @@ impl Params {
     }
 }
 
-fn check(case: &Case) -> Result<(), String> {
+fn check(case: &Case) -> Result<(), CaseError> {
     let params = Params::of(case);
     if !params.is_mamba2 && params.snapshots > 1 {
-        return Err("Mamba-1 has only one snapshot".to_owned());
+        return Err(CaseError::Impossible("Mamba-1 has only one snapshot".to_owned()));
     }
     require_multiple(case, "heads", params.groups, "groups")?;
     scan::check(case)
@@ -91,7 +119,7 @@ fn cost(case: &Case) -> Cost {
 fn generate(case: &Case, rng: Rng) -> Problem {
     let params = Params::of(case);
     let Params { is_mamba2, d, channels, heads, groups, n, seqs, slots, snapshots } = params;
-    let (source, data, magnitude) = (Source::new(rng, 1), case.choice("data"), pow2(case.int("mag")));
+    let (source, data, magnitude) = (Source::new(case, rng, 1), case.choice("data"), pow2(case.int("mag")));
     let plain = |shape| Layout::contiguous(DType::F32, shape);
     let viewed = |shape| Layout::view(DType::F32, shape, case.choice("view"));
     let inputs = vec![
@@ -122,47 +150,53 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     Problem { case: case.clone(), inputs, outputs: vec![Output::new("out", out)] }
 }
 
-fn suite(suite: Suite) -> Vec<String> {
-    let smoke =
-        ["mamba=2,d=128,heads=4,n=1", "mamba=2,d=128,heads=4,groups=2,n=9,seqs=2", "mamba=1,d=16,heads=128,n=9"];
-    let mut keys: Vec<String> = smoke.map(str::to_owned).into();
+fn suite(suite: Suite) -> Vec<Keys> {
+    let smoke = [
+        keys![mamba = 2, d = 128, heads = 4, n = 1],
+        keys![mamba = 2, d = 128, heads = 4, groups = 2, n = 9, seqs = 2],
+        keys![mamba = 1, d = 16, heads = 128, n = 9],
+    ];
+    let mut keys: Vec<Keys> = smoke.into();
     if suite < Suite::Standard {
         return keys;
     }
     // With two groups or more, h mod groups and h / ratio name different groups.
-    const HEADS: [&str; 5] = [
-        "d=128,heads=2",
-        "d=128,heads=4,groups=2",
-        "d=256,channels=16,heads=6,groups=2",
-        "d=128,channels=16,heads=12,groups=4",
-        "d=128,channels=80,heads=3",
+    let head_shapes = [
+        keys![d = 128, heads = 2],
+        keys![d = 128, heads = 4, groups = 2],
+        keys![d = 256, channels = 16, heads = 6, groups = 2],
+        keys![d = 128, channels = 16, heads = 12, groups = 4],
+        keys![d = 128, channels = 80, heads = 3],
     ];
     for (step, n) in [1, 2, 7, 8, 9, 33, 64, 127, 128, 129, 255, 257, 513].into_iter().enumerate() {
         for (turn, kind) in [(step, 2), (step + 2, 2), (step + 1, 1)] {
-            let heads =
-                if kind == 1 { cycle(&["d=16,heads=128", "d=16,heads=384"], turn) } else { cycle(&HEADS, turn) };
-            let seqs =
-                if n > 64 { "seqs=1" } else { cycle(&["seqs=1,slots=3", "seqs=3,slots=5", "seqs=2,view=pad1"], turn) };
+            let heads = if kind == 1 {
+                cycle(&[keys![d = 16, heads = 128], keys![d = 16, heads = 384]], turn)
+            } else {
+                cycle(&head_shapes, turn)
+            };
+            let seqs = if n > 64 {
+                keys![seqs = 1]
+            } else {
+                cycle(&[keys![seqs = 1, slots = 3], keys![seqs = 3, slots = 5], keys![seqs = 2, view = "pad1"]], turn)
+            };
             let (decay, data) =
                 (cycle(&["mixed", "slow", "fast", "slow"], turn), cycle(&["normal", "outliers", "spread"], step));
-            keys.push(format!("mamba={kind},{heads},n={n},{seqs},decay={decay},data={data}"));
+            keys.push(keys![mamba = kind, ..heads, n, ..seqs, decay, data]);
         }
     }
-    keys.extend(
-        [
-            "mamba=2,d=128,channels=16,heads=2,n=4097,decay=slow",
-            "mamba=2,d=128,channels=16,heads=1,n=8400",
-            "mamba=1,d=16,heads=128,n=2049,decay=slow",
-            "mamba=2,d=128,heads=2,n=9,seqs=2,snapshots=3",
-            "mamba=2,d=128,heads=2,n=2,snapshots=4",
-            "mamba=2,d=128,heads=2,n=130,snapshots=2",
-            "mamba=2,d=128,heads=2,n=65,seqs=2,parts=3,decay=slow",
-            "mamba=2,d=128,heads=2,n=300,parts=2,decay=slow",
-            "mamba=1,d=16,heads=128,n=33,seqs=2,parts=3,decay=slow",
-            "mamba=2,d=128,heads=5,n=3,seqs=2,threads=3",
-            "mamba=2,d=20,channels=7,heads=3,n=5",
-        ]
-        .map(str::to_owned),
-    );
+    keys.extend([
+        keys![mamba = 2, d = 128, channels = 16, heads = 2, n = 4097, decay = "slow"],
+        keys![mamba = 2, d = 128, channels = 16, heads = 1, n = 8400],
+        keys![mamba = 1, d = 16, heads = 128, n = 2049, decay = "slow"],
+        keys![mamba = 2, d = 128, heads = 2, n = 9, seqs = 2, snapshots = 3],
+        keys![mamba = 2, d = 128, heads = 2, n = 2, snapshots = 4],
+        keys![mamba = 2, d = 128, heads = 2, n = 130, snapshots = 2],
+        keys![mamba = 2, d = 128, heads = 2, n = 65, seqs = 2, parts = 3, decay = "slow"],
+        keys![mamba = 2, d = 128, heads = 2, n = 300, parts = 2, decay = "slow"],
+        keys![mamba = 1, d = 16, heads = 128, n = 33, seqs = 2, parts = 3, decay = "slow"],
+        keys![mamba = 2, d = 128, heads = 5, n = 3, seqs = 2, threads = 3],
+        keys![mamba = 2, d = 20, channels = 7, heads = 3, n = 5],
+    ]);
     keys
 }

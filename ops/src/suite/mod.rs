@@ -3,6 +3,7 @@
 //! An op's module lists the cases that follow from its own kernels and formats. Each module here covers one kind of
 //! fault in every op.
 
+mod by_role;
 mod crossed;
 mod history;
 mod large;
@@ -13,7 +14,8 @@ mod skinny;
 
 use std::{collections::HashSet, fmt, str::FromStr};
 
-use crate::{Case, DType, Op, UnknownName};
+pub(crate) use crate::keys::cycle;
+use crate::{Case, DType, Keys, Op, UnknownName, rope};
 
 /// How much to test. Each suite holds every case of the one before.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +33,7 @@ impl Suite {
     const ALL: [Suite; 3] = [Suite::Smoke, Suite::Standard, Suite::Large];
 
     /// The revision of the suites. A later one adds cases after those of the one before, and changes none of them.
-    pub const REVISION: u32 = 2;
+    pub const REVISION: u32 = 3;
 
     /// The cases of one op, without repeats, in the order in which they run.
     pub fn cases(self, op: Op) -> Vec<Case> {
@@ -45,29 +47,36 @@ impl Suite {
 
     /// The same as the suite was at a revision, counted from 1.
     pub fn cases_at(self, revision: u32, op: Op, foreign: &[DType]) -> Vec<Case> {
-        let parse = |keys: String| {
-            let id = format!("{op}/{keys}");
-            id.parse::<Case>().unwrap_or_else(|error| panic!("suite {self} lists {id}: {error}"))
-        };
-        // A foreign type's block size may rule out any shape.
-        let for_type = |dtype: &DType| {
-            let cases =
-                (op.spec().foreign)(*dtype).into_iter().flat_map(|keys| Case::parse(&format!("{op}/{keys}"), foreign));
-            cases.take(if self == Suite::Smoke { 4 } else { usize::MAX })
-        };
-        let mut seen = HashSet::new();
-        let mut listed = (op.spec().suite)(self);
-        if self >= Suite::Standard {
+        let spec = op.spec();
+        if revision < spec.revision {
+            return Vec::new();
+        }
+        let mut listed = (spec.suite)(self);
+        if self >= Suite::Standard && op.is_of_every_backend() {
             // Small cases follow the skinny ones, and show what those left behind.
             listed.extend([skinny::keys, crossed::keys, range::keys, history::keys].iter().flat_map(|keys| keys(op)));
         }
-        if self >= Suite::Large && op != Op::Elementwise {
+        if self >= Suite::Large && op.is_of_every_backend() {
             listed.extend(large::keys(op));
         }
-        let mut cases: Vec<Case> = listed.into_iter().map(parse).chain(foreign.iter().flat_map(for_type)).collect();
-        if self >= Suite::Standard && revision >= 2 {
-            cases.extend(layers::keys(op).into_iter().map(parse));
+        let case = |keys: &Keys| op.case(keys).unwrap_or_else(|error| panic!("{self} lists {op} {keys:?}: {error}"));
+        let mut cases: Vec<Case> = listed.iter().map(case).collect();
+        for dtype in foreign {
+            // A foreign type's block size may rule out any shape.
+            let own = (spec.foreign)(*dtype).into_iter().flat_map(|keys| op.case(&keys));
+            cases.extend(own.take(if self == Suite::Smoke { 4 } else { usize::MAX }));
         }
+        if self >= Suite::Standard && revision >= 2 {
+            cases.extend(layers::keys(op).iter().map(case));
+        }
+        if self >= Suite::Standard && revision >= 3 && op.is_of_every_backend() {
+            cases.extend(rope::offset_keys().iter().filter(|_| op == Op::Rope).map(case));
+            cases.extend(by_role::of_operands(op));
+        }
+        if let Some(entry) = spec.entry {
+            cases.extend(by_role::cases(op, entry, self));
+        }
+        let mut seen = HashSet::new();
         cases.retain(|case| seen.insert(case.clone()));
         cases
     }
@@ -90,9 +99,4 @@ impl FromStr for Suite {
         let found = Self::ALL.into_iter().find(|suite| suite.to_string().eq_ignore_ascii_case(name));
         found.ok_or_else(|| UnknownName::new("suite", name, Self::ALL))
     }
-}
-
-/// The item at `index`, counting round and round. Lists of coprime lengths meet in every combination this way.
-pub(crate) fn cycle<T: Copy>(items: &[T], index: usize) -> T {
-    items[index % items.len()]
 }

@@ -9,6 +9,8 @@ mod simple;
 use conform_ops::{DType, Input, Problem, vectorized};
 use ndarray::Array4;
 
+use crate::precision::{Bounded, exact, storage};
+
 /// Consecutive weights that share every scale and offset, in all types.
 pub(crate) const GROUP: usize = 16;
 
@@ -48,7 +50,20 @@ pub(crate) fn flat(input: &Input, round: usize) -> Vec<f64> {
     values
 }
 
-/// The same for an input that a problem may lack.
+/// The same as values that a kernel reads from memory.
+pub(crate) fn exactly(input: &Input, round: usize) -> Vec<Bounded> {
+    flat(input, round).into_iter().map(exact).collect()
+}
+
+/// Whole blocks as a kernel may decode them.
+pub(crate) fn bounded(dtype: DType, bytes: &[u8]) -> Vec<Bounded> {
+    let mut values = vec![0.0; bytes.len() / dtype.block_bytes() * dtype.block_len()];
+    let mut offsets = vec![0.0; values.len().div_ceil(GROUP)];
+    decode_into(dtype, bytes, &mut values, &mut offsets);
+    values.iter().enumerate().map(|(at, &value)| storage::decoded(dtype, value, offsets[at / GROUP])).collect()
+}
+
+/// The values of an input that a problem may lack.
 pub(crate) fn named(problem: &Problem, name: &str, round: usize) -> Option<Vec<f64>> {
     problem.input(name).map(|input| flat(input, round))
 }

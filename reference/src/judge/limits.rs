@@ -48,6 +48,16 @@ impl Limits {
         Limits { in_f16, in_row_sums, ..self }
     }
 
+    /// Each value with its limit, in f32 or with what the contract allows beyond that.
+    pub fn bounded(&self, is_coarse: bool) -> impl Iterator<Item = Bounded> {
+        let more = move |at: usize| self.in_f16.as_ref().filter(|_| is_coarse).map_or(0.0, |more| more[at]);
+        self.expected
+            .values
+            .iter()
+            .enumerate()
+            .map(move |(at, &value)| Bounded { value, error: self.in_f32[at] + more(at) })
+    }
+
     fn keeps_row_sums(&self, got: &[f64]) -> bool {
         let len = self.expected.shape[0];
         self.in_row_sums.iter().enumerate().all(|(row, more)| {
@@ -72,14 +82,25 @@ impl Limits {
         ladder.extend(coarser.map(|more| (Class::F16Operands, Some(more))));
         let limit = |more: Option<&Vec<f64>>, index: usize| self.in_f32[index] + more.map_or(0.0, |more| more[index]);
         let allowances = |more| move |index| Allowance::bound(limit(more, index));
-        let allowed = ladder.iter().take_while(|(class, _)| *class <= loosest).count();
-        let misfit = match climb(&self.expected, got, &ladder[..allowed], allowances) {
-            Ok((class, _, fit)) => return fit.into_judgement(Ruling::Pass, Some(class)),
-            Err(misfit) => misfit,
-        };
-        match (allowed < ladder.len()).then(|| climb(&self.expected, got, &ladder[allowed..], allowances)) {
-            Some(Ok((class, ..))) => misfit.into_judgement(Ruling::Fail(Cause::LowPrecision), Some(class)),
-            _ => misfit.into_judgement(Ruling::Fail(Cause::Unknown), None),
-        }
+        within_ladder(&self.expected, got, &ladder, loosest, allowances)
+    }
+}
+
+/// Judges an answer that has no hazards: it passes on some rung up to `loosest`, or else it fails.
+pub(crate) fn within_ladder<S: Copy, A: Fn(usize) -> Allowance>(
+    expected: &Expected,
+    got: &[f64],
+    ladder: &[(Class, S)],
+    loosest: Class,
+    allowances: impl Fn(S) -> A,
+) -> Judgement {
+    let (allowed, beyond): (Vec<_>, Vec<_>) = ladder.iter().partition(|(class, _)| *class <= loosest);
+    let misfit = match climb(expected, got, &allowed, &allowances) {
+        Ok((class, _, fit)) => return fit.into_judgement(Ruling::Pass, Some(class)),
+        Err(misfit) => misfit,
+    };
+    match (!beyond.is_empty()).then(|| climb(expected, got, &beyond, &allowances)) {
+        Some(Ok((class, ..))) => misfit.into_judgement(Ruling::Fail(Cause::LowPrecision), Some(class)),
+        _ => misfit.into_judgement(Ruling::Fail(Cause::Unknown), None),
     }
 }

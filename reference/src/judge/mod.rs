@@ -9,7 +9,7 @@ pub(crate) mod range;
 use std::fmt;
 
 pub(crate) use fit::{Expected, Fit, Pooling};
-pub(crate) use limits::Limits;
+pub(crate) use limits::{Limits, within_ladder};
 pub(crate) use loss::Model;
 pub use pattern::Pattern;
 
@@ -52,6 +52,17 @@ pub enum Cause {
     OperandRounding,
     /// A query that sees no key gave NaN, and every other query is right.
     MaskedQuery,
+}
+
+impl Cause {
+    /// The cause that reports write in this way.
+    #[doc(hidden)]
+    pub fn named(name: &str) -> Option<Cause> {
+        use Cause::*;
+        let all =
+            [F16Overflow, F16Clamp, BlockSumOverflow, F16Underflow, F16Stall, LowPrecision, UnwrittenOutput, Unknown];
+        all.into_iter().chain([Q8Rounding, OperandRounding, MaskedQuery]).find(|cause| cause.to_string() == name)
+    }
 }
 
 impl fmt::Display for Cause {

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use conform_ops::{
     DType, Problem,
-    glu::{ALPHA, Kind, LIMIT, Params},
+    glu::{Kind, Params, alpha_and_limit},
 };
 
 use super::Oracle;
@@ -13,14 +13,14 @@ use crate::{
     judge::Limits,
     precision::{
         Bounded, exact,
-        glu::{coarse_error, exp_overflows},
+        glu::{Unit, coarse_error, exp_overflows},
     },
 };
 
-pub(super) fn gated(kind: Kind, gate: Bounded, up: Bounded, dtype: DType) -> Bounded {
-    let quick = |x: Bounded| x * (x * exact(ALPHA)).sigmoid();
-    let limit = f64::from(LIMIT);
-    let activated = match kind {
+pub(crate) fn gated(unit: Unit, gate: Bounded, up: Bounded, dtype: DType) -> Bounded {
+    let quick = |x: Bounded| x * (x * exact(unit.alpha)).sigmoid();
+    let limit = f64::from(unit.limit);
+    let activated = match unit.kind {
         Kind::Swiglu => gate.silu(),
         Kind::Reglu => gate.clamp(0.0, f64::MAX),
         Kind::SwigluOai => return quick(gate.clamp(f64::MIN, limit)) * (up.clamp(-limit, limit) + exact(1.0)),
@@ -37,6 +37,8 @@ pub(super) fn gated(kind: Kind, gate: Bounded, up: Bounded, dtype: DType) -> Bou
 
 pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let (Params { kind, swapped, .. }, out) = (Params::of(&problem.case), problem.outputs[0].layout);
+    let [alpha, limit] = alpha_and_limit(&problem.case);
+    let unit = Unit { kind, alpha, limit };
     let (first, d) = (decode::flat(&problem.inputs[0], 0), out.shape[0]);
     let pairs: Vec<(f64, f64)> = match decode::named(problem, "up", 0) {
         Some(up) => first.into_iter().zip(up).collect(),
@@ -45,12 +47,12 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
             halves.map(|(&a, &b)| if swapped { (b, a) } else { (a, b) }).collect()
         }
     };
-    let values: Vec<Bounded> = pairs.iter().map(|&(gate, up)| gated(kind, exact(gate), exact(up), out.dtype)).collect();
-    let coarse = pairs.iter().zip(&values).map(|(&pair, right)| coarse_error(kind, pair, right.value, out.dtype));
+    let values: Vec<Bounded> = pairs.iter().map(|&(gate, up)| gated(unit, exact(gate), exact(up), out.dtype)).collect();
+    let coarse = pairs.iter().zip(&values).map(|(&pair, right)| coarse_error(unit, pair, right.value, out.dtype));
     let coarse = Some(coarse.collect());
     Gated {
         limits: Limits::new("out", out.shape, ["column", "token", "sequence", ""], values).or_in_f16(coarse),
-        is_exposed: pairs.iter().map(|&(gate, _)| out.dtype == DType::F16 && exp_overflows(kind, gate)).collect(),
+        is_exposed: pairs.iter().map(|&(gate, _)| out.dtype == DType::F16 && exp_overflows(unit, gate)).collect(),
     }
 }
 

@@ -1,18 +1,17 @@
-//! Each op in f64.
+//! The sixteen ops in f64. The graph interpreter uses some of them too.
 
 mod copy;
-mod elementwise;
 mod flash_attn;
-mod gdn;
+pub(crate) mod gdn;
 mod get_rows;
-mod glu;
-mod l2_norm;
+pub(crate) mod glu;
+pub(crate) mod l2_norm;
 mod moe_ffn;
 mod moe_route;
-mod mul_mat;
-mod mul_mat_id;
-mod rms_norm;
-mod rope;
+pub(crate) mod mul_mat;
+pub(crate) mod mul_mat_id;
+pub(crate) mod rms_norm;
+pub(crate) mod rope;
 mod scan;
 mod set_rows;
 mod soft_max;
@@ -21,7 +20,7 @@ mod ssm_scan;
 
 use conform_ops::{Op, Problem};
 
-use crate::{Class, Judgement, judge::Limits, precision::Bounded};
+use crate::{Class, Judgement, Unjudged, judge::Limits, precision::Bounded};
 
 /// Multiply-adds below which waking another thread takes longer than it saves.
 const SHARED_WORK: usize = 1 << 25;
@@ -43,10 +42,15 @@ pub(crate) trait Oracle: Send + Sync {
     fn largest_intermediate(&self) -> f64 {
         0.0
     }
+
+    /// Whether no value has a limit.
+    fn is_unbounded(&self) -> bool {
+        false
+    }
 }
 
-pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
-    match problem.case.op() {
+pub(crate) fn oracle(problem: &Problem) -> Result<Box<dyn Oracle>, Unjudged> {
+    Ok(match problem.case.op() {
         Op::MulMat => mul_mat::oracle(problem),
         Op::MulMatId => Box::new(mul_mat_id::oracle(problem)),
         Op::FlashAttn => flash_attn::oracle(problem),
@@ -58,14 +62,13 @@ pub(crate) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
         Op::RmsNorm => Box::new(rms_norm::oracle(problem)),
         Op::L2Norm => Box::new(l2_norm::oracle(problem)),
         Op::SoftMax => Box::new(soft_max::oracle(problem)),
-        Op::Rope => Box::new(rope::oracle(problem)),
+        Op::Rope | Op::RopeBack => Box::new(rope::oracle(problem)),
         Op::Glu => Box::new(glu::oracle(problem)),
         Op::GetRows => Box::new(get_rows::oracle(problem)),
         Op::SetRows => Box::new(set_rows::oracle(problem)),
         Op::Copy => Box::new(copy::oracle(problem)),
-        Op::Elementwise => elementwise::oracle(problem),
-        other => unreachable!("{other} has no reference"),
-    }
+        other => return Err(Unjudged::NoOracle(other)),
+    })
 }
 
 /// One output that holds these parts, one after another.

@@ -33,7 +33,7 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let experts: Vec<usize> = tokens.iter().flat_map(|token| &token.choice).copied().collect();
     let weights: Vec<Bounded> = tokens.iter().flat_map(|token| token.weights(params, &token.choice)).collect();
 
-    let rounds = (0..problem.rounds()).map(|round| x.bytes(round).to_vec()).collect();
+    let rounds = (0..problem.rounds()).map(|round| x.dense(round).into_owned()).collect();
     let x = Input::new("x", Layout::contiguous(DType::F32, [k, 1, n, 1]), rounds);
     let [gate, up] = [gate, up].map(|w| product(w, &x, used, &experts));
     // Rounding these to f32 is among the errors that `Hidden` allows for.

@@ -6,7 +6,7 @@ use super::mul_mat::{Product, Shape};
 use crate::decode;
 
 /// `experts` names the expert of each row of the output `[m, used, n]`, round after round.
-pub(super) fn product(w: &Input, x: &Input, used: usize, experts: &[usize]) -> Product {
+pub(crate) fn product(w: &Input, x: &Input, used: usize, experts: &[usize]) -> Product {
     let (per_token, n) = (x.layout.rows() / tokens(x), tokens(x));
     let shape = Shape {
         sizes: [w.layout.shape[1], used, n, 1],

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use conform_ops::{
-    Problem,
+    Layout, Op, Problem,
     rope::{Mode, Params},
 };
 
@@ -16,7 +16,7 @@ use crate::{
 /// Which of a token's positions turns a pair.
 fn section(params: &Params, pair: usize) -> usize {
     let sizes = params.sections;
-    let place = pair % sizes.iter().sum::<usize>();
+    let place = pair % sizes.iter().sum::<usize>().max(1);
     match params.mode {
         Mode::Normal | Mode::Neox => 0,
         Mode::Sections | Mode::Vision => (1..4).take_while(|&count| place >= sizes[..count].iter().sum()).count(),
@@ -39,40 +39,50 @@ fn stretch(params: &Params, pair: usize) -> Bounded {
     exact(params.freq_scale) * (exact(1.0) - kept) + kept
 }
 
-pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
-    let params = Params::of(&problem.case);
-    let ([d, heads, n, _], pairs) = (problem.inputs[0].layout.shape, params.dims / 2);
-    let boost = if params.ext_factor == 0.0 { 1.0 } else { 1.0 - 0.1 * f64::from(params.freq_scale).ln() };
-    let amplitude = Bounded::constant(boost) * exact(params.attn_factor);
-    // In vision mode ggml's `n_dims` counts pairs, so the frequencies fall twice as fast.
-    let is_vision = params.mode == Mode::Vision;
+/// A head's pairs, with the factor on each one's position.
+fn frequencies(params: &Params, factors: Option<&[f64]>) -> Vec<Bounded> {
+    let (pairs, is_vision) = (params.dims / 2, params.mode == Mode::Vision);
+    // In vision mode ggml's `n_dims` counts pairs, so the frequencies fall twice as fast. They restart in each section.
     let ratio = f64::from(params.freq_base).powf(if is_vision { -2.0 } else { -1.0 } / pairs as f64);
     let step = |pair: usize| match is_vision {
         true => {
-            pair % params.sections.iter().sum::<usize>()
-                - params.sections[..section(&params, pair)].iter().sum::<usize>()
+            let before: usize = params.sections[..section(params, pair)].iter().sum();
+            pair % params.sections.iter().sum::<usize>() - before
         }
         false => pair,
     };
-    by_round(problem, ["column", "head", "token", "sequence"], |round| {
-        let (positions, factors) = (decode::flat(&problem.inputs[1], round), decode::named(problem, "factors", round));
-        let frequency = |pair: usize| {
-            let frequency = Bounded::power(ratio, step(pair) as f64) * stretch(&params, pair);
-            factors.iter().fold(frequency, |frequency, factors| frequency / exact(factors[pair]))
-        };
-        let frequencies: Vec<Bounded> = (0..pairs).map(frequency).collect();
-        let mut out: Vec<Bounded> = decode::flat(&problem.inputs[0], round).into_iter().map(exact).collect();
-        for (index, token) in out.chunks_mut(d * heads).enumerate() {
-            for (pair, &frequency) in frequencies.iter().enumerate() {
-                let (sin, cos) = (exact(positions[section(&params, pair) * n + index % n]) * frequency).sin_cos();
-                let (a, b) = if params.mode == Mode::Normal { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
-                for head in token.chunks_mut(d) {
-                    let turned = [head[a] * cos - head[b] * sin, head[a] * sin + head[b] * cos];
-                    [head[a], head[b]] =
-                        turned.map(|value| (value * amplitude).stored(problem.outputs[0].layout.dtype));
-                }
+    let frequency = |pair: usize| {
+        let frequency = Bounded::power(ratio, step(pair) as f64) * stretch(params, pair);
+        factors.iter().fold(frequency, |frequency, factors| frequency / exact(factors[pair]))
+    };
+    (0..pairs).map(frequency).collect()
+}
+
+/// Turns the values of a tensor of this type and shape.
+pub(crate) fn turn(params: &Params, x: &mut [Bounded], like: Layout, positions: &[f64], factors: Option<&[f64]>) {
+    let ([d, heads, n, _], pairs) = (like.shape, params.dims / 2);
+    let boost = if params.ext_factor == 0.0 { 1.0 } else { 1.0 - 0.1 * f64::from(params.freq_scale).ln() };
+    let amplitude = Bounded::constant(boost) * exact(params.attn_factor);
+    let frequencies = frequencies(params, factors);
+    for (index, token) in x.chunks_mut(d * heads).enumerate() {
+        for (pair, &frequency) in frequencies.iter().enumerate() {
+            let (sin, cos) = (exact(positions[section(params, pair) * n + index % n]) * frequency).sin_cos();
+            let (a, b) = if params.mode == Mode::Normal { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
+            for head in token.chunks_mut(d).map(|head| &mut head[params.offset..]) {
+                let turned = [head[a] * cos - head[b] * sin, head[a] * sin + head[b] * cos];
+                [head[a], head[b]] = turned.map(|value| (value * amplitude).stored(like.dtype));
             }
         }
-        out
+    }
+}
+
+pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
+    let direction = if problem.case.op() == Op::RopeBack { -1.0 } else { 1.0 };
+    by_round(problem, ["column", "head", "token", "sequence"], |round| {
+        let positions: Vec<f64> = decode::flat(&problem.inputs[1], round).iter().map(|at| direction * at).collect();
+        let factors = decode::named(problem, "factors", round);
+        let mut x = decode::exactly(&problem.inputs[0], round);
+        turn(&Params::of(&problem.case), &mut x, problem.outputs[0].layout, &positions, factors.as_deref());
+        x
     })
 }

@@ -29,8 +29,9 @@ impl Bounded {
     #[inline]
     fn within(value: f64, inherited: f64, ulps: f64) -> Bounded {
         let error = inherited + ulps * 2.0 * U_F32 * value.abs() + FLUSHED;
-        // Zero times an unbounded error is still unbounded, and 0 / 0 may be anything.
-        Bounded { value, error: if error.is_nan() { f64::INFINITY } else { error } }
+        // What f32 cannot hold may be anything, and so may 0 / 0. Zero times an unbounded error is still unbounded.
+        let fits = value.abs() + error <= f64::from(f32::MAX);
+        Bounded { value, error: if fits { error } else { f64::INFINITY } }
     }
 
     pub fn widened(self, error: f64) -> Bounded {
@@ -73,6 +74,26 @@ impl Bounded {
 
     pub fn clamp(self, min: f64, max: f64) -> Bounded {
         self.monotonic(|x| x.clamp(min, max), 0.0)
+    }
+
+    /// A function that is exact and has steps, such as `floor`. A kernel may take a subnormal for zero.
+    pub fn stepped(self, function: impl Fn(f64) -> f64) -> Bounded {
+        let flushed = if self.value != 0.0 && self.value.abs() < FLUSHED { FLUSHED } else { 0.0 };
+        self.widened(flushed).monotonic(function, 0.0)
+    }
+
+    pub fn max(self, other: Bounded) -> Bounded {
+        Bounded { value: self.value.max(other.value), error: self.error.max(other.error) }
+    }
+
+    /// `2 half_step - 1`, whose error is absolute too.
+    pub fn tanh(self) -> Bounded {
+        self.half_step(f64::tanh) * exact(2.0) - exact(1.0)
+    }
+
+    /// Kernels take 1 from an `exp`, so near zero its error is absolute.
+    pub fn exp_m1(self) -> Bounded {
+        self.exp() - exact(1.0)
     }
 
     /// An `exp`, an addition and a division.

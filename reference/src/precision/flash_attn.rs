@@ -151,7 +151,13 @@ impl Site<'_> {
         variance += rounding_variance(U_F32) * query.visible * magnitude.powi(2);
         let mut drift = U_F32 * (query.visible + 16.0) * (magnitude + self.energy.sqrt());
 
-        let from_logits = self.logit_variance(shortcuts) * self.spread;
+        let logit_variance = self.logit_variance(shortcuts);
+        // Weights are linear in an error only while it is well under 1. Past that a key of little weight can win, and all
+        // that holds is that the result lies among the values.
+        if logit_variance > 1.0 {
+            bias += query.largest_value + magnitude;
+        }
+        let from_logits = logit_variance * self.spread;
         variance += from_logits;
         // A row's channels share its logits. Where few keys matter the whole row is off together, as one value would be.
         drift += 5.0 * (from_logits * query.weight_fourth).sqrt() / query.weight_energy.max(f64::MIN_POSITIVE);

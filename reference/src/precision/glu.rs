@@ -7,6 +7,20 @@ use conform_ops::{
 
 use super::{F16_MAX, F16_MIN_NORMAL, U_BF16, U_F16, exp::native_error};
 
+/// An activation, with the slope and the limit of those that have them.
+#[derive(Clone, Copy)]
+pub(crate) struct Unit {
+    pub kind: Kind,
+    pub alpha: f32,
+    pub limit: f32,
+}
+
+impl Unit {
+    pub fn usual(kind: Kind) -> Unit {
+        Unit { kind, alpha: ALPHA, limit: LIMIT }
+    }
+}
+
 /// GELU is defined by a function that hardware gives to 11 bits, as it does `sin`: GPUs have a `tanh` that is within
 /// 2^-11, and ggml's CPU backend looks the result up in a table with f16 entries and f16 keys. The key's rounding is
 /// multiplied by a slope of at most 1.13, and the entry is no larger than the gate.
@@ -15,23 +29,23 @@ pub(crate) fn gelu_error(gate: f64) -> f64 {
 }
 
 /// The argument of the sigmoid that a gate is multiplied with, if the activation has one.
-fn sigmoid_argument(kind: Kind, gate: f64) -> Option<f64> {
+fn sigmoid_argument(Unit { kind, alpha, limit }: Unit, gate: f64) -> Option<f64> {
     match kind {
         Kind::Swiglu => Some(gate),
-        Kind::GegluQuick => Some(f64::from(ALPHA) * gate),
-        Kind::SwigluOai => Some(f64::from(ALPHA) * gate.min(LIMIT.into())),
+        Kind::GegluQuick => Some(f64::from(alpha) * gate),
+        Kind::SwigluOai => Some(f64::from(alpha) * gate.min(limit.into())),
         Kind::Reglu | Kind::Geglu | Kind::GegluErf => None,
     }
 }
 
 /// What computing in the tensors' own 16-bit type adds to the error of an activation, as SYCL does.
-fn narrow_error(kind: Kind, gate: f64, dtype: DType) -> f64 {
+fn narrow_error(activation: Unit, gate: f64, dtype: DType) -> f64 {
     let (unit, least) = match dtype {
         DType::F16 => (U_F16, F16_MIN_NORMAL),
         DType::BF16 => (U_BF16, 0.0),
         _ => return 0.0,
     };
-    match (kind, sigmoid_argument(kind, gate)) {
+    match (activation.kind, sigmoid_argument(activation, gate)) {
         (Kind::Reglu, _) => 0.0,
         // OpenCL allows a 16-bit `exp` two ulps and a division one, and there is an addition.
         (Kind::Swiglu, _) => 7.0 * unit * gate.abs() / (1.0 + (-gate).exp()),
@@ -44,17 +58,17 @@ fn narrow_error(kind: Kind, gate: f64, dtype: DType) -> f64 {
 }
 
 /// What the contract allows `activation(gate) * up` beyond f32, given its right `value`.
-pub(crate) fn coarse_error(kind: Kind, (gate, up): (f64, f64), value: f64, dtype: DType) -> f64 {
-    let of_function = match kind {
+pub(crate) fn coarse_error(unit: Unit, (gate, up): (f64, f64), value: f64, dtype: DType) -> f64 {
+    let of_function = match unit.kind {
         Kind::Geglu | Kind::GegluErf | Kind::GegluQuick => gelu_error(gate) * up.abs(),
         Kind::SwigluOai => native_error(gate) * value.abs(),
         Kind::Swiglu | Kind::Reglu => 0.0,
     };
-    of_function + narrow_error(kind, gate, dtype) * up.abs()
+    of_function + narrow_error(unit, gate, dtype) * up.abs()
 }
 
 /// Whether the `exp` in a gate's sigmoid overflows if it is computed in f16, which makes the activation zero.
-pub(crate) fn exp_overflows(kind: Kind, gate: f64) -> bool {
+pub(crate) fn exp_overflows(unit: Unit, gate: f64) -> bool {
     // Rounding the argument moves its `exp` by up to 1%.
-    sigmoid_argument(kind, gate).is_some_and(|argument| (-argument).exp() > 0.98 * F16_MAX)
+    sigmoid_argument(unit, gate).is_some_and(|argument| (-argument).exp() > 0.98 * F16_MAX)
 }

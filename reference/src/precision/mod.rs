@@ -5,19 +5,26 @@
 //! need none: they are written in [`Bounded`] arithmetic, which carries its own limits.
 
 mod bounded;
+pub(crate) mod dot;
+mod estimate;
 pub(crate) mod exp;
 pub(crate) mod flash_attn;
 pub(crate) mod gdn;
 pub(crate) mod glu;
+pub(crate) mod light;
 pub(crate) mod moe_ffn;
 pub(crate) mod mul_mat;
+pub(crate) mod recurrence;
+pub(crate) mod resample;
 pub(crate) mod ssm_scan;
 pub(crate) mod storage;
+pub mod unwatched;
 
 use std::{fmt, str::FromStr};
 
 pub(crate) use bounded::{Bounded, exact};
 use conform_ops::UnknownName;
+pub(crate) use estimate::Estimate;
 
 /// Unit roundoffs: rounding to nearest changes a value by at most this share of it, truncation by twice as much.
 pub(crate) const U_F32: f64 = 1.0 / (1u64 << 24) as f64;
@@ -25,7 +32,8 @@ pub(crate) const U_F32: f64 = 1.0 / (1u64 << 24) as f64;
 pub(crate) const U_F16: f64 = 1.0 / (1u64 << 11) as f64;
 pub(crate) const U_BF16: f64 = 1.0 / (1u64 << 8) as f64;
 
-pub(crate) const F16_MAX: f64 = 65504.0;
+/// The largest finite f16.
+pub const F16_MAX: f64 = 65504.0;
 /// Below this an f16 loses bits, and hardware that flushes subnormals loses it all.
 pub(crate) const F16_MIN_NORMAL: f64 = 1.0 / (1u64 << 14) as f64;
 

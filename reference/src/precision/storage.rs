@@ -2,7 +2,7 @@
 
 use conform_ops::DType;
 
-use super::{Bounded, F16_MIN_NORMAL, U_F16, U_F32, exact};
+use super::{Bounded, F16_MAX, F16_MIN_NORMAL, U_F16, U_F32, exact};
 
 /// A weight decoded to f32: up to two products and a sum, each of which may truncate. Floats are not rounded.
 pub(crate) fn decoded(dtype: DType, value: f64, offset: f64) -> Bounded {
@@ -64,4 +64,27 @@ pub(crate) fn searched(dtype: DType, row: &[f64]) -> impl Iterator<Item = Bounde
     let size = row.iter().map(|value| value * value).sum::<f64>().sqrt() * (1.0 + 2.0 * U_F16);
     let limit = size.min(half_step * (row.len() as f64).sqrt());
     row.iter().map(move |&value| exact(value).widened(limit))
+}
+
+/// A value that is moved to a tensor of its own type. It may pass through f32, where a subnormal f16 can be flushed.
+pub(crate) fn moved(dtype: DType, value: Bounded) -> Bounded {
+    let is_subnormal = dtype == DType::F16 && value.value.abs() < F16_MIN_NORMAL;
+    if is_subnormal { value.widened(value.value.abs()) } else { value }
+}
+
+/// An answer with the right values wherever the output's own type could not hold them, if there are such places.
+///
+/// An f16 value or scale then becomes infinite, or the largest number, in a correct kernel.
+pub(crate) fn without_overflow(dtype: DType, want: &[f64], got: &[f64]) -> Option<Vec<f64>> {
+    let mut mended = got.to_vec();
+    let mut has_overflow = false;
+    let blocks = mended.chunks_mut(dtype.block_len()).zip(want.chunks(dtype.block_len()));
+    for (got, want) in blocks.filter(|_| dtype == DType::F16 || dtype.is_quantized()) {
+        let is_beyond = want.iter().any(|value| value.abs() * (1.0 + 2.0 * U_F16) > F16_MAX);
+        if is_beyond && got.iter().any(|value| value.is_nan() || value.abs() >= F16_MAX) {
+            got.copy_from_slice(want);
+            has_overflow = true;
+        }
+    }
+    has_overflow.then_some(mended)
 }

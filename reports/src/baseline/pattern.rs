@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use conform_ops::{Key, Op, Value};
 use wildmatch::WildMatch;
 
-use crate::id::{Id, every_op};
+use crate::id::Id;
 
 /// Alternatives between bars, in which `*` stands for any text and `?` for any character.
 #[derive(Debug)]
@@ -80,7 +80,7 @@ impl CasePattern {
         let is_one = !name.contains(['*', '?', '|']);
         let op = is_one.then(|| name.trim().parse::<Op>()).transpose().map_err(|error| error.to_string())?;
         let glob = Glob::new(op.map_or(name, |op| op.name()));
-        let ops: Vec<Op> = every_op().filter(|op| glob.matches(op.name())).collect();
+        let ops: Vec<Op> = Op::every().filter(|op| glob.matches(op.name())).collect();
         let first = ops.first().ok_or_else(|| format!("`{name}` matches no op"))?;
 
         let mut keys = Vec::new();

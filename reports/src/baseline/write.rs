@@ -22,7 +22,7 @@ const PREAMBLE: &str = "\
 ";
 
 fn quoted(text: &str) -> String {
-    format!("\"{}\"", plain(text).replace('\\', r"\\").replace('"', "\\\""))
+    toml::Value::from(plain(text)).to_string()
 }
 
 /// A pattern that matches the text, and holds nothing that needs an escape.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use conform_ops::{Op, Value};
 use serde_json::json;
 
-use crate::{CaseResult, Report, Verdict, facts, id::every_op, text::plain};
+use crate::{CaseResult, Report, Verdict, facts, text::plain};
 
 /// Texts that are stored once and referred to by number.
 #[derive(Default)]
@@ -63,7 +63,7 @@ pub(super) fn json(report: &Report) -> String {
         };
         (op.name(), op.keys().iter().filter_map(default).collect::<BTreeMap<_, _>>())
     };
-    let used = every_op().filter(|op| report.results.iter().any(|result| result.op == op.name()));
+    let used = conform_ops::Op::every().filter(|op| report.results.iter().any(|result| result.op == op.name()));
     let head = json!({
         "texts": texts.list,
         "verdicts": Verdict::ALL,

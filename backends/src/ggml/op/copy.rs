@@ -5,7 +5,7 @@ use conform_ops::{
     copy::{Params, Path},
 };
 
-use super::{Graph, Outputs, Refusal, Tensor};
+use super::{Context, Outputs, Refusal, Tensor};
 use crate::{
     Launch, Part,
     ggml::{
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The destination, which no node writes.
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     Ok(vec![graph.tensor(problem.outputs[0].layout.dtype, problem.outputs[0].layout.shape)?])
 }
 
@@ -30,7 +30,7 @@ pub(in crate::ggml) struct Transfer {
 }
 
 impl Transfer {
-    pub fn new(ggml: &Ggml, problem: &Problem, graph: Graph, destination: Tensor) -> Result<Transfer, Refusal> {
+    pub fn new(ggml: &Ggml, problem: &Problem, graph: Context, destination: Tensor) -> Result<Transfer, Refusal> {
         if ggml.weight_layout.is_some() {
             return Err(Refusal::Unsupported("this layout is only for whole weight tensors".to_owned()));
         }

@@ -2,13 +2,13 @@
 
 use conform_ops::{DType, Problem, flash_attn::Params};
 
-use super::{Graph, Mapping, Outputs, check_mask};
+use super::{Context, Mapping, Outputs, check_mask};
 
 /// Until December 2025 a mask's rows had to be padded to a multiple of this. Later builds get no padding, which
 /// would hide a kernel that reads too many.
 const MASK_ROWS: usize = 64;
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let Params { scale, max_bias, softcap, f32_precision, is_latent, .. } = Params::of(&problem.case);
     let mut mask = graph.optional(problem, "mask");
     check_mask(graph, mask)?;

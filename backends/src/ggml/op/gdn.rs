@@ -6,22 +6,22 @@ use conform_ops::{
     gdn::{Params, parts},
 };
 
-use super::{Graph, Mapping, Outputs, Refusal, Tensor, lacks, scan};
+use super::{Context, Mapping, Outputs, Refusal, Tensor, lacks, scan};
 
 /// Builds that lack the last argument ignore it, in every C calling convention.
-fn node(graph: &Graph, [q, k, v, g, beta]: [Tensor; 5], state: Tensor, snapshots: usize) -> Result<Tensor, Refusal> {
+fn node(graph: &Context, [q, k, v, g, beta]: [Tensor; 5], state: Tensor, snapshots: usize) -> Result<Tensor, Refusal> {
     // SAFETY: this is the constructor's signature, as above.
     unsafe { graph.node("ggml_gated_delta_net", (q, k, v, g, beta, state, snapshots as i64)) }
 }
 
 /// Tensors of one element have the right shape in every form, so this aborts in none.
-fn takes_snapshot_count(graph: &Graph) -> Result<bool, Refusal> {
+fn takes_snapshot_count(graph: &Context) -> Result<bool, Refusal> {
     let one = graph.tensor(DType::F32, [1; 4])?;
     Ok(graph.shape(node(graph, [one; 5], one, 2)?)[1] == 3)
 }
 
 /// Puts the initial state into the first slot of the older form, and reads the snapshots back in reverse.
-fn map_snapshots(graph: &mut Graph, params: Params) -> Result<Tensor, Refusal> {
+fn map_snapshots(graph: &mut Context, params: Params) -> Result<Tensor, Refusal> {
     let Params { d, heads, n, seqs, snapshots, .. } = params;
     let (row, state) = (4 * d * heads, 4 * d * d * heads);
     let source = |index: usize| match index.checked_sub(n * seqs) {
@@ -34,7 +34,7 @@ fn map_snapshots(graph: &mut Graph, params: Params) -> Result<Tensor, Refusal> {
     graph.remap(5, DType::F32, [d * d * heads, snapshots, seqs, 1], first_slots)
 }
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let (params, parts) = (Params::of(&problem.case), parts(&problem.case));
     let Params { d, heads, seqs, snapshots, .. } = params;
     let inputs: [Tensor; 5] = std::array::from_fn(|slot| graph.inputs[slot]);

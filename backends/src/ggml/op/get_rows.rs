@@ -2,8 +2,8 @@
 
 use conform_ops::Problem;
 
-use super::{Binary, Graph, Outputs};
+use super::{Binary, Context, Outputs};
 
-pub(super) fn build(graph: &mut Graph, _: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, _: &Problem) -> Outputs {
     Ok(vec![graph.binary(Binary::GetRows, graph.inputs[0], graph.inputs[1])?])
 }

@@ -2,9 +2,10 @@
 
 use conform_ops::{Problem, l2_norm::epsilon};
 
-use super::{Graph, Outputs};
+use super::{Context, Outputs};
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     // SAFETY: this is the constructor's signature.
-    Ok(vec![unsafe { graph.node("ggml_l2_norm", (graph.inputs[0], epsilon(&problem.case)))? }])
+    let norm = |x, suffix: &str| unsafe { graph.node(&format!("ggml_l2_norm{suffix}"), (x, epsilon(&problem.case))) };
+    Ok(vec![graph.on_first(problem, norm)?])
 }

@@ -1,11 +1,10 @@
-//! Each op as ggml nodes.
+//! The sixteen ops as ggml nodes.
 //!
 //! ggml changes signatures and layouts under the same names. A module here tells the forms apart by what a
 //! constructor makes of tensors of one element, by which other functions exist, or by the version; never by what a
 //! kernel computes, which would adapt to its bugs.
 
 pub(super) mod copy;
-mod elementwise;
 mod flash_attn;
 mod gdn;
 mod get_rows;
@@ -27,7 +26,7 @@ use conform_ops::{Op, Problem};
 
 use super::{
     api::Tensor,
-    graph::{Binary, Graph, Unary},
+    context::{Binary, Context, Unary},
     memory::Mapping,
 };
 use crate::Refusal;
@@ -36,7 +35,10 @@ use crate::Refusal;
 type Outputs = Result<Vec<Tensor>, Refusal>;
 
 /// Adds a problem's op to a graph that holds its inputs.
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
+    if let Some(nodes) = problem.graph() {
+        return Ok(vec![super::graph::build(graph, problem, &nodes)?]);
+    }
     let build = match problem.case.op() {
         Op::MulMat => mul_mat::build,
         Op::MulMatId => mul_mat_id::build,
@@ -49,12 +51,11 @@ pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
         Op::RmsNorm => rms_norm::build,
         Op::L2Norm => l2_norm::build,
         Op::SoftMax => soft_max::build,
-        Op::Rope => rope::build,
+        Op::Rope | Op::RopeBack => rope::build,
         Op::Glu => glu::build,
         Op::GetRows => get_rows::build,
         Op::SetRows => set_rows::build,
         Op::Copy => copy::build,
-        Op::Elementwise => elementwise::build,
         other => unreachable!("{other} has no binding"),
     };
     build(graph, problem)
@@ -70,7 +71,7 @@ fn lacks<T>(what: &str) -> Result<T, Refusal> {
 }
 
 /// Masks had no sequence dimension until the day on which ggml gained a version.
-fn check_mask(graph: &Graph, mask: Tensor) -> Result<(), Refusal> {
+fn check_mask(graph: &Context, mask: Tensor) -> Result<(), Refusal> {
     if !mask.is_null() && graph.shape(mask)[2..] != [1, 1] && graph.build.version().is_none() {
         return lacks("masks for several sequences");
     }

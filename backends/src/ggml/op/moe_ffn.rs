@@ -2,9 +2,9 @@
 
 use conform_ops::Problem;
 
-use super::{Binary, Graph, Outputs, Unary, moe_route::route, mul_mat_id::product};
+use super::{Binary, Context, Outputs, Unary, moe_route::route, mul_mat_id::product};
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let [gate, up, down, x, logits] = std::array::from_fn(|slot| graph.inputs[slot]);
     let [k, n, ..] = graph.shape(x);
     let x = graph.reshape(graph.transient(x)?, [k, 1, n, 1])?;

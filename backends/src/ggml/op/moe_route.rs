@@ -5,10 +5,10 @@ use conform_ops::{
     moe_route::{Gating, MIN_SUM, Params},
 };
 
-use super::{Binary, Graph, Mapping, Outputs, Refusal, Tensor, Unary};
+use super::{Binary, Context, Mapping, Outputs, Refusal, Tensor, Unary};
 
 /// Gives the ids, a view `[used, n]` of a sort of all experts, and the weights `[1, used, n]`.
-pub(super) fn route(graph: &Graph, problem: &Problem, logits: Tensor) -> Result<(Tensor, Tensor), Refusal> {
+pub(super) fn route(graph: &Context, problem: &Problem, logits: Tensor) -> Result<(Tensor, Tensor), Refusal> {
     let (Params { used, gating, normalize, scale, .. }, [experts, n, ..]) =
         (Params::of(&problem.case), graph.shape(logits));
     let scores = match gating {
@@ -41,7 +41,7 @@ pub(super) fn route(graph: &Graph, problem: &Problem, logits: Tensor) -> Result<
     Ok((ids, graph.schedule(weights)))
 }
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let (ids, weights) = route(graph, problem, graph.transient(graph.inputs[0])?)?;
     // The slot holds the whole sort, of which a fused kernel writes only the start of each row.
     let ([used, n, ..], [row, ..]) = (graph.shape(ids), graph.strides(ids));

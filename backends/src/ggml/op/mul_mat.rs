@@ -2,9 +2,9 @@
 
 use conform_ops::{Problem, mul_mat::Params};
 
-use super::{Binary, Graph, Outputs, Unary};
+use super::{Binary, Context, Outputs, Unary};
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let is_fused = graph.inputs.len() > 2;
     let x = if is_fused { graph.transient(graph.inputs[1])? } else { graph.inputs[1] };
     let addend = graph.inputs.get(3).map(|&addend| graph.transient(addend)).transpose()?;

@@ -2,9 +2,9 @@
 
 use conform_ops::{Problem, rms_norm::epsilon};
 
-use super::{Binary, Graph, Outputs, Unary};
+use super::{Binary, Context, Outputs, Unary};
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     // SAFETY: this is the constructor's signature.
     let norm = |x, suffix: &str| unsafe { graph.node(&format!("ggml_rms_norm{suffix}"), (x, epsilon(&problem.case))) };
     let Some(&weight) = graph.inputs.get(1) else { return Ok(vec![graph.on_first(problem, norm)?]) };

@@ -1,13 +1,13 @@
 //! `ggml_rope_ext` and `ggml_rope_multi`.
 
 use conform_ops::{
-    Problem,
+    Op, Problem,
     rope::{Mode, Params},
 };
 
-use super::{Graph, Outputs, lacks};
+use super::{Context, Outputs, lacks};
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let p = Params::of(&problem.case);
     let mode: i32 = match p.mode {
         Mode::Normal => 0,
@@ -34,7 +34,7 @@ pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
         ..
     } = p;
     // SAFETY: these are the constructors' signatures, and the sections are copied.
-    let build = |x, suffix: &str| unsafe {
+    let turn = |x, suffix: &str| unsafe {
         if p.has_sections() {
             let sections = sections.as_ptr();
             graph.node(
@@ -47,6 +47,13 @@ pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
                 (x, positions, factors, dims, mode, context, base, scale, ext, attn, fast, slow),
             )
         }
+    };
+    let build = |x, suffix: &str| {
+        let node = turn(x, if problem.case.op() == Op::RopeBack { "_back" } else { suffix })?;
+        if p.offset > 0 {
+            graph.set_rope_offset(node, p.offset as i32)?;
+        }
+        Ok(node)
     };
     Ok(vec![graph.on_first(problem, build)?])
 }

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use conform_ops::Problem;
 
-use super::{Binary, Graph, Outputs, Refusal, Tensor, Unary};
+use super::{Binary, Context, Outputs, Refusal, Tensor, Unary};
 
 /// A copy of some tokens of a tensor whose tokens are in dimension `axis`.
-pub(super) fn tokens(graph: &Graph, tensor: Tensor, axis: usize, tokens: &Range<usize>) -> Result<Tensor, Refusal> {
+pub(super) fn tokens(graph: &Context, tensor: Tensor, axis: usize, tokens: &Range<usize>) -> Result<Tensor, Refusal> {
     let (mut shape, strides) = (graph.shape(tensor), graph.strides(tensor));
     shape[axis] = tokens.len();
     graph.unary(Unary::Cont, graph.view(tensor, shape, strides, tokens.start * strides[axis - 1])?)
@@ -16,7 +16,7 @@ pub(super) fn tokens(graph: &Graph, tensor: Tensor, axis: usize, tokens: &Range<
 /// Chains the parts of a scan whose output is `[width, tokens, seqs]` and then a state of `state_len` values.
 /// `scan` gets a part's tokens and, for all but the first, the state as a vector.
 pub(super) fn in_parts(
-    graph: &Graph,
+    graph: &Context,
     problem: &Problem,
     [width, seqs, state_len]: [usize; 3],
     parts: &[Range<usize>],

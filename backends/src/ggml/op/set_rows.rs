@@ -2,9 +2,9 @@
 
 use conform_ops::{DType, Problem};
 
-use super::{Graph, Outputs, lacks};
+use super::{Context, Outputs, lacks};
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     if problem.inputs[1].layout.dtype == DType::I32 && graph.build.is_older_than([0, 9, 3]) {
         return lacks("set_rows with 32-bit ids");
     }

@@ -2,9 +2,9 @@
 
 use conform_ops::{Problem, soft_max::Params};
 
-use super::{Graph, Outputs, check_mask};
+use super::{Context, Outputs, check_mask};
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let (Params { scale, max_bias, .. }, mask) = (Params::of(&problem.case), graph.optional(problem, "mask"));
     check_mask(graph, mask)?;
     let build = |x, suffix: &str| {

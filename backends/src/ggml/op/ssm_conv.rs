@@ -2,9 +2,9 @@
 
 use conform_ops::{Problem, ssm_conv::has_silu};
 
-use super::{Binary, Graph, Outputs, Unary};
+use super::{Binary, Context, Outputs, Unary};
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     if !has_silu(&problem.case) {
         return Ok(vec![graph.binary(Binary::SsmConv, graph.inputs[0], graph.inputs[1])?]);
     }

@@ -5,23 +5,24 @@ use conform_ops::{
     ssm_scan::{Params, parts},
 };
 
-use super::{Graph, Mapping, Outputs, Refusal, Tensor, lacks, scan};
+use super::{Context, Mapping, Outputs, Refusal, Tensor, lacks, scan};
 
 /// Builds that lack the last arguments ignore them, in every C calling convention.
-fn node(graph: &Graph, [state, x, dt, a, b, c, ids]: [Tensor; 7], snapshots: usize) -> Result<Tensor, Refusal> {
+fn node(graph: &Context, [state, x, dt, a, b, c, ids]: [Tensor; 7], snapshots: usize) -> Result<Tensor, Refusal> {
     // SAFETY: this is the constructor's signature, as above.
     unsafe { graph.node("ggml_ssm_scan", (state, x, dt, a, b, c, ids, snapshots as i64)) }
 }
 
 /// Gives an input the slots that `ids` picks, in the order of the sequences.
-fn gather_states(graph: &mut Graph, problem: &Problem, shape: [usize; 4]) -> Result<Tensor, Refusal> {
+fn gather_states(graph: &mut Context, problem: &Problem, shape: [usize; 4]) -> Result<Tensor, Refusal> {
     let bytes = problem.inputs[0].layout.strides[3];
-    let ids = problem.inputs[6].bytes(0).as_chunks().0.iter().map(|id| u32::from_le_bytes(*id) as usize);
+    let ids = problem.inputs[6].dense(0);
+    let ids = ids.as_chunks().0.iter().map(|id| u32::from_le_bytes(*id) as usize);
     graph.remap(0, DType::F32, shape, Mapping::new(bytes, ids.enumerate().map(|(seq, id)| (id * bytes, seq * bytes))))
 }
 
 /// The first form has no dimension for channels or groups, and starts each sequence from its own state.
-fn first_form(graph: &mut Graph, problem: &Problem, params: Params) -> Outputs {
+fn first_form(graph: &mut Context, problem: &Problem, params: Params) -> Outputs {
     let Params { is_mamba2, d, channels, heads, groups, n, seqs, .. } = params;
     if is_mamba2 || channels > 1 || groups > 1 {
         return lacks("Mamba-2");
@@ -34,7 +35,7 @@ fn first_form(graph: &mut Graph, problem: &Problem, params: Params) -> Outputs {
     Ok(vec![node(graph, [state, x?, graph.inputs[2], graph.inputs[3], b?, c?, graph.inputs[6]], 1)?])
 }
 
-pub(super) fn build(graph: &mut Graph, problem: &Problem) -> Outputs {
+pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let (params, parts) = (Params::of(&problem.case), parts(&problem.case));
     let Params { d, channels, heads, seqs, snapshots, .. } = params;
     // Tensors of one element have the right shape in every form, so this aborts in none.

@@ -33,6 +33,7 @@ fn value(rng: &mut Rng, key: &Key) -> String {
         (_, Value::Type(_), "any type") => pick(rng, &DType::WEIGHTS).to_string(),
         (.., "a number") => pick(rng, &["0", "1e-15", "1e-12", "1e-6", "1e-2", "0.5", "1", "2.5", "40"]).to_owned(),
         (.., choices) => match pick(rng, &choices.split(", ").collect::<Vec<_>>()) {
+            "any number" => pick(rng, &["0", "-1e-6", "1e-5", "0.5", "1", "-2.5", "40"]).to_owned(),
             "or spelt out" => {
                 let [blocks, rows, matrices] = [(); 3].map(|()| rng.i64(0..4));
                 format!("{}gap{blocks}x{rows}x{matrices}", pick(rng, &["", "swap12_", "swap23_"]))
@@ -46,7 +47,8 @@ fn case(rng: &mut Rng, op: Op) -> Case {
     loop {
         let mut pairs = Vec::new();
         for key in op.keys() {
-            if rng.f64() < if key.is_always_printed() { 0.9 } else { 0.35 } {
+            // An op with many keys would hardly ever be valid if each were drawn as often.
+            if rng.f64() < if key.is_always_printed() { 0.9 } else { 0.35f64.min(5.0 / op.keys().len() as f64) } {
                 pairs.push(format!("{}={}", key.name(), value(rng, key)));
             }
         }
@@ -58,9 +60,9 @@ fn case(rng: &mut Rng, op: Op) -> Case {
 }
 
 /// So many different cases, of each op in turn.
-pub fn cases(seed: u64, count: usize) -> Vec<Case> {
+pub fn cases(ops: &[Op], seed: u64, count: usize) -> Vec<Case> {
     let mut rng = Rng::with_seed(seed);
-    let (ops, mut seen): (Vec<Op>, _) = (Op::all().collect(), HashSet::new());
+    let mut seen = HashSet::new();
     let drawn = ops.iter().cycle().map(|op| case(&mut rng, *op));
     drawn.filter(|case| seen.insert(case.clone())).take(count).collect()
 }

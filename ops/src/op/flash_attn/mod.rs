@@ -6,33 +6,43 @@
 
 mod suite;
 
+pub(crate) use suite::as_in_models;
+
 use super::{Spec, require_blocks, require_multiple};
 use crate::{
-    Case, Cost, DType, Input, Key, Layout, Output, Problem,
+    Case, CaseError, Cost, DType, Input, Key, Layout, Output, Problem, Role,
     data::{Rng, Source, mask},
+    operand::{
+        F32, Freedom, ONE, Operand,
+        Size::{Of, Or},
+        Typed,
+    },
     problem::volume,
 };
 
-pub(super) const SPEC: Spec = Spec {
+pub(crate) const SPEC: Spec = Spec {
     name: "flash_attn",
     aliases: &["flash_attn_ext"],
     keys: KEYS,
+    operands: OPERANDS,
     check,
     cost,
     generate,
     suite: suite::keys,
     foreign: suite::foreign,
+    ..Spec::BASE
 };
 
 const KEYS: &[Key] = &[
     Key::weights("type_k", DType::F16, "type of the keys").printed(),
     Key::weights("type_v", DType::F16, "type of the values").printed(),
-    Key::int("d", 128, 1, 2048, "head size").printed(),
-    Key::int("d_v", 0, 0, 2048, "head size of the values; 0 is d"),
-    Key::size("heads", 4, "query heads").printed(),
-    Key::int("kv_heads", 0, 0, i32::MAX as i64, "key and value heads; 0 is one for each query head"),
+    Key::int("d", 128, 1, 2048, "head size").with_role(Role::Depth).printed(),
+    Key::int("d_v", 0, 0, 2048, "head size of the values; 0 is d").with_role(Role::Depth),
+    Key::size("heads", 4, "query heads").with_role(Role::Batch).printed(),
+    Key::int("kv_heads", 0, 0, i32::MAX as i64, "key and value heads; 0 is one for each query head")
+        .with_role(Role::Batch),
     Key::N,
-    Key::size("kv", 256, "context length").printed(),
+    Key::size("kv", 256, "context length").with_role(Role::Context).printed(),
     Key::SEQS,
     mask::MASK,
     mask::WINDOW,
@@ -47,6 +57,28 @@ const KEYS: &[Key] = &[
     Key::THREADS,
     Key::magnitude("mag", "v is multiplied by 2^mag"),
     Key::data(&["normal", "exact", "peaked", "flat", "outliers"]),
+];
+
+const OPERANDS: &[Operand] = &[
+    Operand::new("q", F32, [Of("d"), Of("n"), Of("heads"), Of("seqs")], Freedom::Rows)
+        .viewed_by("view_q")
+        .scaled_within(-12, 4),
+    Operand::new("k", Typed::Of("type_k"), [Of("d"), Of("kv"), Or("kv_heads", "heads"), Of("seqs")], Freedom::Rows)
+        .viewed_by("view_kv")
+        .scaled_within(-8, 8),
+    Operand::new(
+        "v",
+        Typed::Of("type_v"),
+        [Or("d_v", "d"), Of("kv"), Or("kv_heads", "heads"), Of("seqs")],
+        Freedom::Rows,
+    )
+    .viewed_by("view_kv")
+    .unscaled()
+    .only_if(|case| case.choice("v") == "own"),
+    Operand::new("mask", Typed::Is(DType::F16), [Of("kv"), Of("n"), ONE, Of("seqs")], Freedom::Contiguous)
+        .unscaled()
+        .only_if(|case| case.choice("mask") != "none"),
+    Operand::new("sinks", F32, [Of("heads"), ONE, ONE, ONE], Freedom::Contiguous).only_if(|case| case.is_on("sinks")),
 ];
 
 /// On `exact` data about this many values in each head are not zero, so that each one counts however long the context.
@@ -88,7 +120,7 @@ fn shapes(case: &Case) -> [[usize; 4]; 3] {
     [[d, n, heads, seqs], [d, kv, kv_heads, seqs], [case.size_or("d_v", d), kv, kv_heads, seqs]]
 }
 
-fn check(case: &Case) -> Result<(), String> {
+fn check(case: &Case) -> Result<(), CaseError> {
     require_multiple(case, "heads", shapes(case)[1][2], "kv_heads")?;
     require_blocks(case, "d", "type_k")?;
     require_blocks(case, if case.int("d_v") == 0 { "d" } else { "d_v" }, "type_v")?;
@@ -99,7 +131,9 @@ fn check(case: &Case) -> Result<(), String> {
             && case.dtype("type_k") == case.dtype("type_v")
             && !case.dtype("type_k").is_foreign())
     {
-        return Err("v=keys needs mag=0, data that is not flat, one known type for both, and d_v at most d".to_owned());
+        return Err(CaseError::Impossible(
+            "v=keys needs mag=0, data that is not flat, one known type for both, and d_v at most d".to_owned(),
+        ));
     }
     mask::check(case)
 }
@@ -124,7 +158,7 @@ fn cost(case: &Case) -> Cost {
 
 fn generate(case: &Case, rng: Rng) -> Problem {
     let (data, rounds) = (case.choice("data"), rounds(case));
-    let source = Source::new(rng, rounds);
+    let source = Source::new(case, rng, rounds);
     let [q, k, v] = shapes(case);
     let ([d, n, heads, seqs], kv) = (q, k[1]);
     // Keys have a deviation of about 0.3, so these give logits one of about 1, and of 5 if peaked.

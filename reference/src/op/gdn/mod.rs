@@ -61,15 +61,20 @@ fn scan_head(params: Params, [q, k, v, g, beta, state]: &[Array4<f64>; 6], seq: 
     scanned
 }
 
-pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
-    let params = Params::of(&problem.case);
+/// The limits of the output, and of each snapshot.
+pub(crate) fn limits(params: Params, inputs: &[Array4<f64>; 6]) -> Vec<Limits> {
     let Params { d, heads, n, seqs, snapshots, .. } = params;
-    let inputs = std::array::from_fn(|slot| decode::array(&problem.inputs[slot], 0));
     let sizes = Sizes { d, channels: d, heads, n, seqs, snapshots };
-    let mut parts = scan::run(sizes, true, |seq, head| scan_head(params, &inputs, seq, head));
+    let mut parts = scan::run(sizes, true, |seq, head| scan_head(params, inputs, seq, head));
     let states = parts.split_off(1);
     parts.extend(states.into_iter().map(|state| state.on_row_norms()));
-    Scan { params, inputs, parts }
+    parts
+}
+
+pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
+    let params = Params::of(&problem.case);
+    let inputs = std::array::from_fn(|slot| decode::array(&problem.inputs[slot], 0));
+    Scan { params, parts: limits(params, &inputs), inputs }
 }
 
 struct Scan {

@@ -69,16 +69,16 @@ fn multiply(w: &Input, x: &Input, first: usize, route: Route, facts: &mut [Opera
 }
 
 /// The output of a product.
-pub(super) struct Shape {
+pub(crate) struct Shape {
     pub sizes: [usize; 4],
     pub axes: [&'static str; 4],
     pub rounds: usize,
 }
 
-pub(super) struct Product {
+pub(crate) struct Product {
     pub expected: Expected,
-    weights: DType,
-    row_len: usize,
+    pub weights: DType,
+    pub row_len: usize,
     f32_precision: bool,
     is_recorded: bool,
     /// One for each output value.
@@ -95,10 +95,14 @@ pub(super) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
     if screen::applies(problem) { Box::new(screen::Screened::new(problem)) } else { Box::new(whole(problem)) }
 }
 
+pub(crate) fn product(w: &Input, x: &Input, sizes: [usize; 4], rounds: usize) -> Product {
+    let shape = Shape { sizes, axes: AXES, rounds };
+    Product::new(w, x, shape, |_, row| (row, weight_matrix(&w.layout, &x.layout, row / sizes[1])))
+}
+
 fn whole(problem: &Problem) -> Product {
-    let (w, x, sizes) = (&problem.inputs[0], &problem.inputs[1], problem.outputs[0].layout.shape);
-    let shape = Shape { sizes, axes: AXES, rounds: problem.rounds() };
-    let mut product = Product::new(w, x, shape, |_, row| (row, weight_matrix(&w.layout, &x.layout, row / sizes[1])));
+    let mut product =
+        product(&problem.inputs[0], &problem.inputs[1], problem.outputs[0].layout.shape, problem.rounds());
     product.fit_to(&problem.case);
     product.f32_precision = Params::of(&problem.case).f32_precision;
     for input in &problem.inputs[2..] {

@@ -1,0 +1,146 @@
+//! Makes a case's inputs and its reference, if the machine has room for them.
+
+use std::sync::Mutex;
+
+use conform_backends::Target;
+use conform_ops::{Case, DType, Op, Problem, Value};
+use conform_reference::{Class, Judgement, Reference, Unjudged};
+use conform_reports::CaseResult;
+use serde_bytes::ByteBuf;
+
+use super::{OUT_OF_TIME, Settings};
+use crate::{
+    exec::{
+        contract,
+        worker::{Encoder, Failure, Frame},
+    },
+    system,
+};
+
+const GIB: f64 = (1u64 << 30) as f64;
+/// Larger answers are not kept for comparison.
+const REMEMBERED_BYTES: usize = 64 << 20;
+
+pub(crate) struct Prepared {
+    pub case: Case,
+    /// The problem, encoded for workers.
+    pub problem: Frame,
+    pub reference: Reference,
+    loosest: Class,
+    /// The size that each output of an answer must have.
+    output_bytes: Vec<usize>,
+    /// Repeats and related targets often give the very same bytes.
+    last_judged: Mutex<Option<(Vec<ByteBuf>, Judgement)>>,
+}
+
+impl Prepared {
+    /// The same as [`Prepared::judge`], less what the target does not promise.
+    pub fn judge_for(&self, target: &Target, outputs: &[ByteBuf]) -> Option<Judgement> {
+        let Some(unpromised) = contract::unpromised(target, &self.case) else { return self.judge(outputs) };
+        let (mut outputs, right) = (outputs.to_vec(), self.reference.values());
+        let places = outputs.first_mut()?.as_chunks_mut().0.get_mut(unpromised.clone())?;
+        places.iter_mut().zip(&right[0][unpromised]).for_each(|(place, value)| *place = (*value as f32).to_le_bytes());
+        let mut judgement = self.judge(&outputs)?;
+        judgement
+            .extent
+            .get_or_insert_with(|| "older snapshots were not judged: this ggml promises only the final state".into());
+        Some(judgement)
+    }
+
+    /// `None` if the outputs have the wrong size.
+    pub fn judge(&self, outputs: &[ByteBuf]) -> Option<Judgement> {
+        if !outputs.iter().map(|bytes| bytes.len()).eq(self.output_bytes.iter().copied()) {
+            return None;
+        }
+        let last = || self.last_judged.lock().expect("no holder panics");
+        if let Some((_, judgement)) = last().as_ref().filter(|(bytes, _)| bytes == outputs) {
+            return Some(judgement.clone());
+        }
+        let judgement = self.reference.judge_within(outputs, self.loosest);
+        *last() = (self.output_bytes.iter().sum::<usize>() <= REMEMBERED_BYTES)
+            .then(|| (outputs.to_vec(), judgement.clone()));
+        Some(judgement)
+    }
+}
+
+/// Tensors exist as generated, received, placed and read back. Each reference value has five f64 sums, and when judged
+/// an allowance, a decoded answer, and a second allowance if it is wrong. And each of the reference's threads holds 16
+/// rows or contexts in f64, however few tokens there are.
+pub(super) fn memory_needed(case: &Case) -> f64 {
+    let (cost, threads) = (case.cost(), rayon::current_num_threads().min(8) as f64);
+    let long = match (case.op(), case.get("k"), case.get("kv")) {
+        (Op::MulMat | Op::MulMatId | Op::MoeFfn, Some(&Value::Int(len)), _)
+        | (Op::FlashAttn, _, Some(&Value::Int(len))) => len,
+        _ => 0,
+    };
+    4.0 * cost.bytes + 96.0 * cost.values + 450.0 * threads * long as f64
+}
+
+/// Why a case is skipped before any target sees it.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unprepared {
+    #[error("it needs {:.2} GiB of memory and --memory leaves it {:.2} GiB", .needed / GIB, *.room as f64 / GIB)]
+    OverLimit { needed: f64, room: u64 },
+    #[error("it needs {:.2} GiB of memory and what is free is {:.2} GiB", .needed / GIB, *.free as f64 / GIB)]
+    NoMemory { needed: f64, free: u64 },
+    #[error("the library could not encode {0}: {1}")]
+    Encoding(DType, Failure),
+    #[error("the recorded data does not make this case")]
+    NoData,
+    #[error("not judged: {0}")]
+    Unjudged(#[from] Unjudged),
+    #[error("{}", CaseResult::INTERRUPTED)]
+    Interrupted,
+    #[error("{OUT_OF_TIME}")]
+    OutOfTime,
+}
+
+pub(crate) struct Preparer {
+    settings: Settings,
+    encoder: Encoder,
+}
+
+impl Preparer {
+    pub fn new(settings: &Settings) -> Preparer {
+        Preparer { settings: settings.clone(), encoder: Encoder::new(settings.library.clone()) }
+    }
+
+    pub fn problem(&mut self, case: &Case) -> Result<Problem, Unprepared> {
+        let needed = memory_needed(case);
+        if let Some(room) = self.settings.room().filter(|&room| needed > room as f64) {
+            return Err(Unprepared::OverLimit { needed, room });
+        }
+        if let Some(free) = (needed > GIB / 8.0).then(system::available_memory).filter(|&free| needed > free as f64) {
+            return Err(Unprepared::NoMemory { needed, free });
+        }
+        if case.is_recorded() {
+            return self.settings.bundle(case).and_then(|bundle| bundle.problem_of(case)).ok_or(Unprepared::NoData);
+        }
+        let mut problem = case.generate(self.settings.seed);
+        problem.encode_foreign(|dtype, row_len, values| {
+            let encoded = self.encoder.encode(dtype, row_len, values);
+            encoded.map_err(|reason| Unprepared::Encoding(dtype, reason))
+        })?;
+        Ok(problem)
+    }
+
+    /// For a case that is run and not judged.
+    pub fn frame(&mut self, case: &Case) -> Result<Frame, Unprepared> {
+        self.problem(case).map(|problem| Frame::of_problem(&problem))
+    }
+
+    pub fn with_reference(&self, problem: &Problem) -> Result<Prepared, Unprepared> {
+        Ok(Prepared {
+            case: problem.case.clone(),
+            reference: Reference::checked(problem)?,
+            problem: Frame::of_problem(problem),
+            loosest: self.settings.loosest,
+            output_bytes: problem.outputs.iter().map(|output| output.layout.bytes() * problem.rounds()).collect(),
+            last_judged: Mutex::default(),
+        })
+    }
+
+    pub fn prepare(&mut self, case: &Case) -> Result<Prepared, Unprepared> {
+        self.problem(case).and_then(|problem| self.with_reference(&problem))
+    }
+}

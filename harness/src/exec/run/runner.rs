@@ -1,0 +1,208 @@
+//! Runs cases on one target, in a worker that is restarted whenever it is lost or cannot be trusted.
+
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use conform_backends::{Answer, Refusal, Target};
+use conform_ops::{Case, DType, Op, Value};
+use conform_reference::Judgement;
+use conform_reports::{CaseResult, Verdict};
+
+use super::{Settings, UNKNOWN_ABI, entry::Entry, loss, prepare::Prepared};
+use crate::exec::worker::{self, Frame, Loss, Patience, Worker};
+
+/// What any case may take.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// What it may take once the target has hung: ten times the slowest case that finished, but at least this.
+const SHORT_PATIENCE: Duration = Duration::from_secs(10);
+/// What a case may take while its kernel is compiled; and what the same op and types get once that was not enough.
+const COMPILING: Duration = Duration::from_secs(180);
+const COMPILING_AGAIN: Duration = Duration::from_secs(20);
+/// Multiply-adds a second that even a software renderer manages. Large cases get more time at this rate.
+const SLOWEST_RATE: f64 = 2e7;
+/// Tokens for which a case gets another second. Routing them can take longer than multiplying them.
+const SLOWEST_TOKENS: u64 = 500;
+
+pub(crate) struct Runner<'a> {
+    pub target: &'a Target,
+    worker: Option<Worker>,
+    /// The cases that workers have been given, in order, and the first of the latest worker.
+    pub history: Vec<Case>,
+    first: usize,
+    fixed_timeout: Option<Duration>,
+    /// A case that is still running then is given up, and not blamed.
+    pub deadline: Option<Instant>,
+    slowest: Duration,
+    has_hung: bool,
+    slow_to_compile: Vec<(Op, Vec<DType>)>,
+    /// Why the target cannot be used any more, if so.
+    pub lost: Option<String>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(target: &'a Target, settings: &Settings) -> Runner<'a> {
+        let (history, slow_to_compile, slowest) = Default::default();
+        Runner {
+            target,
+            worker: None,
+            history,
+            first: 0,
+            fixed_timeout: settings.timeout,
+            deadline: settings.deadline,
+            slowest,
+            has_hung: false,
+            slow_to_compile,
+            lost: None,
+        }
+    }
+
+    /// Another runner on the same target, which has learnt as much about its speed and has no worker yet.
+    pub fn sibling(&self) -> Runner<'a> {
+        let slow_to_compile = self.slow_to_compile.clone();
+        Runner {
+            slowest: self.slowest,
+            has_hung: self.has_hung,
+            slow_to_compile,
+            fixed_timeout: self.fixed_timeout,
+            deadline: self.deadline,
+            ..Runner::new(self.target, &Settings::new(0))
+        }
+    }
+
+    /// Moves the deadline forward, unless it is earlier.
+    pub fn stop_by(&mut self, deadline: Option<Instant>) {
+        self.deadline = self.deadline.into_iter().chain(deadline).min();
+    }
+
+    /// Has the next case run in a fresh worker.
+    pub fn restart(&mut self) {
+        self.worker = None;
+    }
+
+    pub fn has_worker(&self) -> bool {
+        self.worker.as_ref().is_some_and(Worker::is_there)
+    }
+
+    /// Where in the history is what ran before the last case, in its worker.
+    pub fn earlier(&self) -> Range<usize> {
+        self.first..self.history.len().saturating_sub(1).max(self.first)
+    }
+
+    fn patience(&self, case: &Case) -> Patience {
+        let base = if self.has_hung { (10 * self.slowest).clamp(SHORT_PATIENCE, PATIENCE) } else { PATIENCE };
+        let tokens = if let Some(&Value::Int(n)) = case.get("n") { n as u64 } else { 0 };
+        let for_work = Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64 + tokens / SLOWEST_TOKENS);
+        let compiling =
+            if self.slow_to_compile.contains(&(case.op(), case.types())) { COMPILING_AGAIN } else { COMPILING };
+        let [time, while_compiling] = [base, compiling].map(|time| self.fixed_timeout.unwrap_or(time + for_work));
+        Patience { time, while_compiling, deadline: self.deadline }
+    }
+
+    fn take_worker(&mut self) -> Result<Worker, String> {
+        if let Some(reason) = &self.lost {
+            return Err(reason.clone());
+        }
+        let worker = self.worker.take().filter(Worker::is_there).map(Ok).unwrap_or_else(|| {
+            self.first = self.history.len();
+            Worker::open(self.target, self.fixed_timeout)
+        });
+        worker.map_err(|reason| self.lost.insert(format!("it cannot be opened: {}", reason.to_string().trim())).clone())
+    }
+
+    /// The target's answer, or else the case's result.
+    pub fn ask(&mut self, case: &Case, problem: &Frame) -> Result<Answer, Box<CaseResult>> {
+        let entry = Entry::new(self.target, case);
+        let worker = match self.take_worker() {
+            Ok(worker) => worker,
+            Err(reason) => return Err(Box::new(entry.not_run(Verdict::Skipped, &reason))),
+        };
+        self.history.push(case.clone());
+        let start = Instant::now();
+        let reply = match worker.run(problem, self.patience(case)) {
+            Ok(reply) => reply,
+            Err(loss) => return Err(Box::new(self.after_loss(case, problem, loss))),
+        };
+        self.slowest = self.slowest.max(start.elapsed());
+        let answer = match reply {
+            Err(Refusal::Failed(reason)) => {
+                let stderr = worker.stop();
+                return Err(Box::new(match loss::out_of_memory(&format!("{reason}\n{stderr}")) {
+                    Some(reason) => entry.not_run(Verdict::Skipped, &reason),
+                    None => entry.lost(Verdict::Crash, "device-error", reason, stderr),
+                }));
+            }
+            // Other memory may have been hit too, and the next case must not be blamed for that.
+            Ok(answer) if !answer.damage.is_empty() => return Ok(answer),
+            Ok(answer) => Ok(answer),
+            Err(Refusal::Unsupported(reason)) => Err(entry.not_run(Verdict::Unsupported, &reason)),
+            Err(Refusal::Skipped(reason)) => Err(entry.not_run(Verdict::Skipped, &reason)),
+        };
+        self.worker = Some(worker);
+        answer.map_err(Box::new)
+    }
+
+    /// Why a case is not run, if a fresh worker dies of merely building its graph.
+    fn rejection(&self, case: &Case, problem: &Frame) -> Option<(Verdict, String)> {
+        let Some(Loss::Died { cause, how, stderr }) = worker::rehearse(self.target, problem) else { return None };
+        let words = stderr.lines().last().unwrap_or(&how);
+        // The ops of the table gain forms all the time, and an assertion is how a constructor says that it lacks one.
+        let lacks_form = !case.op().is_of_every_backend() && words.contains("GGML_ASSERT(");
+        Some(match loss::excuse(cause, &stderr) {
+            Some(reason) => (Verdict::Skipped, reason),
+            None if lacks_form => (Verdict::Unsupported, format!("this build's constructor refuses it: {words}")),
+            None => (Verdict::Skipped, format!("{UNKNOWN_ABI}: the library rejects the op: {words}")),
+        })
+    }
+
+    fn after_loss(&mut self, case: &Case, problem: &Frame, loss: Loss) -> CaseResult {
+        let entry = Entry::new(self.target, case);
+        if let Some(reason) = self.target.server().and_then(|server| loss::of_server(server, &loss)) {
+            return entry.not_run(Verdict::Skipped, &reason);
+        }
+        match loss {
+            Loss::Died { cause, how, stderr } => {
+                let excuse = loss::excuse(cause, &stderr).map(|reason| (Verdict::Skipped, reason));
+                match excuse.or_else(|| self.rejection(case, problem)) {
+                    Some((verdict, reason)) => entry.not_run(verdict, &reason),
+                    None => entry.lost(Verdict::Crash, cause, how, stderr),
+                }
+            }
+            Loss::Hung { after, stderr } => {
+                self.has_hung = true;
+                entry.lost(Verdict::Timeout, "hang", format!("no answer within {after:.0?}"), stderr)
+            }
+            Loss::StillCompiling { .. } => {
+                self.slow_to_compile.push((case.op(), case.types()));
+                entry.not_run(Verdict::Skipped, &format!("{loss}; --timeout gives it longer"))
+            }
+            Loss::Interrupted | Loss::OutOfTime => entry.not_run(Verdict::Skipped, &loss.to_string()),
+        }
+    }
+
+    /// The result of an answer that [`Runner::ask`] gave.
+    pub fn judge(&mut self, prepared: &Prepared, answer: &Answer) -> CaseResult {
+        self.result(&prepared.case, answer, prepared.judge_for(self.target, &answer.outputs))
+    }
+
+    /// The same, once it has been judged.
+    pub fn result(&mut self, case: &Case, answer: &Answer, judgement: Option<Judgement>) -> CaseResult {
+        let entry = Entry::new(self.target, case);
+        match judgement {
+            Some(judgement) => entry.judged(judgement, &answer.damage),
+            None => {
+                let stderr = self.worker.take().map(Worker::stop).unwrap_or_default();
+                entry.lost(Verdict::Crash, "unknown", "the answer has the wrong size".to_owned(), stderr)
+            }
+        }
+    }
+
+    /// Runs a case once, and judges it.
+    pub fn attempt(&mut self, prepared: &Prepared) -> CaseResult {
+        match self.ask(&prepared.case, &prepared.problem) {
+            Ok(answer) => self.judge(prepared, &answer),
+            Err(result) => *result,
+        }
+    }
+}

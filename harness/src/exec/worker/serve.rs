@@ -1,0 +1,64 @@
+//! The worker's side of the protocol.
+
+use std::{fs::File, io, path::Path, sync::mpsc, thread};
+
+use conform_backends::{Target, Witnessed};
+use conform_ops::DType;
+use serde_bytes::ByteBuf;
+
+use super::protocol::{Duty, Frame, Request};
+use crate::system;
+
+/// `complain` writes to standard error, which the harness reads.
+pub(crate) fn serve(complain: fn(&str)) -> io::Result<()> {
+    let mut replies = system::take_stdout()?;
+    let (sender, frames) = mpsc::channel();
+    // Reading on a thread of its own ends the worker when the harness goes, even while a kernel hangs.
+    thread::spawn(move || {
+        let mut frames = std::iter::repeat_with(|| Frame::read(&mut io::stdin().lock()));
+        let end = frames.find_map(|frame| frame.map(|frame| _ = sender.send(frame)).err());
+        // The harness would take a silent end for a kernel's doing.
+        if end.is_some_and(|error| error.kind() == io::ErrorKind::OutOfMemory) {
+            complain("out of memory for the case's tensors\n");
+        }
+        system::exit_now()
+    });
+    match frames.recv().map_err(io::Error::other)?.decode()? {
+        Request::Discover { family, lib } => {
+            Frame::of(&family.discover(lib.as_ref().map(Path::new))).write(&mut replies)
+        }
+        Request::DiscoverRemote { lib, server } => {
+            Frame::of(&Target::behind_server(Path::new(&lib), &server)).write(&mut replies)
+        }
+        Request::Open(target, Duty::Run) => {
+            answer(replies, frames, target.open().map(Witnessed::new), |backend, frame| {
+                Ok(Frame::of_answer(backend.execute(&frame.into_problem()?)))
+            })
+        }
+        Request::Open(target, Duty::Rehearse) => answer(replies, frames, target.open(), |backend, frame| {
+            backend.rehearse(&frame.into_problem()?);
+            Ok(Frame::of(&()))
+        }),
+        Request::Open(target, Duty::ListTypes) => {
+            system::die_quietly();
+            answer(replies, frames, target.codec(), |codec, frame| Ok(Frame::of(&codec.foreign_type(frame.decode()?))))
+        }
+        Request::Open(target, Duty::Encode) => answer(replies, frames, target.codec(), |codec, frame| {
+            let (dtype, row_len, values): (DType, usize, ByteBuf) = frame.decode()?;
+            let encoded = codec.encode(dtype, row_len, &values);
+            Ok(Frame::of(&encoded.map(|(blocks, decoded)| (ByteBuf::from(blocks), ByteBuf::from(decoded)))))
+        }),
+    }
+}
+
+/// Says whether opening worked, and then answers each frame.
+fn answer<S>(
+    mut replies: File,
+    frames: mpsc::Receiver<Frame>,
+    opened: Result<S, String>,
+    handle: impl Fn(&mut S, Frame) -> io::Result<Frame>,
+) -> io::Result<()> {
+    Frame::of(&opened.as_ref().map(drop)).write(&mut replies)?;
+    let Ok(mut server) = opened else { return Ok(()) };
+    frames.into_iter().try_for_each(|frame| handle(&mut server, frame)?.write(&mut replies))
+}

@@ -1,0 +1,42 @@
+//! Records and judges a real run of llama.cpp, node by node.
+//!
+//! The program is stopped before each node for its inputs, and after it for its output. Those become a recorded case,
+//! which the suites' reference judges. Each node starts from the backend's own inputs, so errors do not compound. The first
+//! wrong node of each kind is saved as a bundle, and from there on it is a case like any other.
+
+mod capture;
+mod fusion;
+mod gap;
+mod graph;
+mod judge;
+mod ledger;
+mod link;
+mod original;
+mod program;
+mod watcher;
+mod weights;
+#[path = "../../tap/wire.rs"]
+mod wire;
+
+use std::ops::RangeInclusive;
+
+pub(crate) use graph::op_name;
+pub(crate) use ledger::{Ledger, Notice};
+pub(crate) use program::{Ending, run};
+
+/// Where a graph is also computed with fewer stops, to be compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unwatched {
+    /// With stops only at the ends of its layers.
+    Layers,
+    /// With none.
+    Whole,
+}
+
+/// What is watched. An empty list leaves nothing out.
+pub(crate) struct Scope<'a> {
+    pub layers: &'a [RangeInclusive<u64>],
+    pub ops: &'a [String],
+    pub tokens: &'a [RangeInclusive<u64>],
+    pub unwatched: Option<Unwatched>,
+}
