@@ -121,7 +121,7 @@ fn products(groups: &mut Groups, model: &Model, flags: &Flags) {
         groups.each(Rank::WholeDecode, &whole, [keys![n = 1, ..threads]]);
         groups.each(Rank::WholePrompt, &whole, prompts());
     }
-    let output = keys![r#type = groups.dtype(&model.output_type().to_string()), m = model.size("vocabulary")];
+    let output = keys![r#type = groups.dtype(model.output_type()), m = model.size("vocabulary")];
     groups.one(Rank::Between, Op::MulMat, keys![..output, k = 256]);
     groups.one(Rank::WholePrompt, Op::MulMat, keys![..output, k = hidden]);
 }
