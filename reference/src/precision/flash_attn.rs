@@ -178,7 +178,8 @@ impl Site<'_> {
         }
         if shortcuts.f16_accumulator {
             let (noise, stall) = sum.rounding(U_F16);
-            variance += noise;
+            // Among the subnormals a sum is rounded in steps of 2^-24, however small it is.
+            variance += noise + query.visible * (U_F32 / query.divisor.max(1.0)).powi(2) / 12.0;
             bias += stall;
         }
         Allowance { sigma: variance.sqrt(), bias, drift }
