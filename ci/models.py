@@ -1,4 +1,4 @@
-"""Write the models that the tests trace: SmolLM2-135M in f16, and tiny random hybrid MoE and Mamba-2 models.
+"""Write the models that the tests trace: SmolLM2-135M in f16, a loud twin of it, and tiny random models of four kinds.
 
 Usage: models.py FOLDER
 """
@@ -69,6 +69,13 @@ def converted(folder: Path, config: dict[str, Any]) -> Tensors:
         yield str(names.get_name(name, try_suffixes=(".weight",))), values
 
 
+def loud(tensors: Tensors) -> Tensors:
+    """The same model with 64 times the activations in the one layer that already has the largest."""
+    factors = {"blk.11.ffn_up.weight": 64, "blk.11.ffn_down.weight": 1 / 64}
+    for name, values in tensors:
+        yield name, values * np.float32(factors.get(name, 1))
+
+
 def drawn(shapes: dict[str, tuple[int, ...]]) -> Tensors:
     """Random tensors that keep activations near 1."""
     random = np.random.default_rng(0)
@@ -87,6 +94,25 @@ def layer(index: int, shapes: dict[str, tuple[int, ...]]) -> dict[str, tuple[int
     """The shapes under their names in one layer."""
     suffixes = {"ssm_a": "", "ssm_d": "", "ssm_dt.bias": "", "ssm_conv1d.bias": ""}
     return {f"blk.{index}.{name}{suffixes.get(name, '.weight')}": shape for name, shape in shapes.items()}
+
+
+def llama(path: Path, tokenizer: dict[str, Any], experts: int) -> None:
+    """Four layers of attention, each with one feed-forward block or with experts."""
+    keys = {
+        "block_count": 4, "context_length": 4096, "embedding_length": 256, "feed_forward_length": 512,
+        "attention.head_count": 4, "attention.head_count_kv": 2, "attention.layer_norm_rms_epsilon": 1e-5,
+        "rope.freq_base": 1e5, "expert_count": experts, "expert_used_count": min(experts, 2),
+    }  # fmt: skip
+    own: dict[str, tuple[int, ...]] = {
+        "attn_norm": (256,), "ffn_norm": (256,),
+        "attn_q": (256, 256), "attn_k": (128, 256), "attn_v": (128, 256), "attn_output": (256, 256),
+    }  # fmt: skip
+    for part, shape in {"gate": (512, 256), "up": (512, 256), "down": (256, 512)}.items():
+        own |= {f"ffn_{part}_exps": (experts, *shape), "ffn_gate_inp": (experts, 256)} if experts else {f"ffn_{part}": shape}
+    shapes = ends(tokenizer)
+    for index in range(4):
+        shapes |= layer(index, own)
+    write(path, "llama", keys, tokenizer, drawn(shapes))
 
 
 def hybrid(path: Path, tokenizer: dict[str, Any]) -> None:
@@ -140,7 +166,7 @@ def ends(tokenizer: dict[str, Any]) -> dict[str, tuple[int, ...]]:
 
 
 def main(folder: Path) -> None:
-    """Download the checkpoint, and write the three models. The random ones borrow its tokenizer."""
+    """Download the checkpoint, and write the models. The random ones borrow its tokenizer."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as source:
         files = ["config.json", "tokenizer.json", "model.safetensors"]
@@ -157,6 +183,9 @@ def main(folder: Path) -> None:
             "rope.freq_base": float(config["rope_theta"]),
         }
         write(folder / "smollm2-f16.gguf", "llama", keys, tokenizer, converted(Path(source), config))
+        write(folder / "loud-f16.gguf", "llama", keys, tokenizer, loud(converted(Path(source), config)))
+    llama(folder / "dense-f16.gguf", tokenizer, experts=0)
+    llama(folder / "moe-f16.gguf", tokenizer, experts=8)
     hybrid(folder / "hybrid-f16.gguf", tokenizer)
     mamba2(folder / "mamba2-f16.gguf", tokenizer)
 

@@ -15,19 +15,38 @@ pub type Callback = Option<unsafe extern "C" fn(Tensor, bool, Handle) -> bool>;
 /// `ggml_tensor`, as far as no build option moves its fields.
 #[repr(C)]
 pub struct RawTensor {
-    dtype: c_int,
+    pub dtype: c_int,
     buffer: Handle,
-    shape: [usize; 4],
+    pub shape: [usize; 4],
     strides: [usize; 4],
-    op: c_int,
+    pub op: c_int,
     params: [i32; 16],
-    flags: i32,
-    sources: [Tensor; 10],
+    pub flags: i32,
+    pub sources: [Tensor; 10],
     view_source: Tensor,
     view_offset: usize,
-    data: Handle,
+    pub data: Handle,
 }
 pub type Tensor = *mut RawTensor;
+
+/// The usage of a buffer that holds a model's weights.
+pub const WEIGHTS: c_int = 1;
+const SCRATCH: c_int = 2;
+
+impl RawTensor {
+    /// The buffer that holds its bytes, or null.
+    ///
+    /// # Safety
+    /// What it is a view of must be alive.
+    pub unsafe fn memory(&self) -> Handle {
+        // SAFETY: as the caller vouches.
+        unsafe { self.view_source.as_ref().unwrap_or(self).buffer }
+    }
+}
+
+/// `ggml_init_params`: a size, no memory of ours, and no data for tensors.
+#[repr(C)]
+pub struct ContextParams(pub usize, pub Handle, pub bool);
 
 /// The start of `ggml_cgraph`, which no header shows. It is trusted only if what it says of the nodes is true.
 #[repr(C)]
@@ -64,6 +83,21 @@ pub fn symbol(name: &CStr) -> Handle {
         libraries.map(|library| dlsym(library, name.as_ptr())).find(|found| !found.is_null()).unwrap_or(null_mut())
     }
 }
+
+/// The function that a hook takes the place of, as a pointer of this type. `None` while nothing defines it.
+macro_rules! real {
+    ($name:expr, $signature:ty) => {{
+        static FOUND: std::sync::atomic::AtomicPtr<std::ffi::c_void> =
+            std::sync::atomic::AtomicPtr::new(std::ptr::null_mut());
+        if FOUND.load(std::sync::atomic::Ordering::Relaxed).is_null() {
+            FOUND.store($crate::ggml::symbol($name), std::sync::atomic::Ordering::Relaxed);
+        }
+        std::mem::transmute::<$crate::ggml::Handle, Option<$signature>>(
+            FOUND.load(std::sync::atomic::Ordering::Relaxed),
+        )
+    }};
+}
+pub(crate) use real;
 
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
@@ -105,6 +139,12 @@ functions! {
     type_name(c_int) -> *const c_char;
     nbytes(Tensor) -> usize;
     tensor_overhead() -> usize;
+    graph_get_tensor(Handle, *const c_char) -> Tensor;
+    init(ContextParams) -> Handle;
+    free(Handle);
+    new_graph_custom(Handle, usize, bool) -> Handle;
+    graph_add_node(Handle, Tensor);
+    backend_graph_compute(Handle, Handle) -> c_int;
 }
 
 /// # Safety
@@ -133,12 +173,26 @@ impl Table {
     }
 }
 
+/// The path of libggml, its version and its commit.
+pub fn build(api: &Api) -> (Vec<u8>, String, String) {
+    // SAFETY: both functions take nothing and give a C string, and `dladdr` has room for its four pointers.
+    unsafe {
+        let mut info = [std::ptr::null(); 4];
+        let registry = Some(symbol(c"ggml_backend_load_all")).filter(|found| !found.is_null());
+        dladdr(registry.unwrap_or(api.nbytes as Handle), &mut info);
+        let [version, commit] = [c"ggml_version", c"ggml_commit"].map(|name| {
+            let function = std::mem::transmute::<Handle, Option<unsafe extern "C" fn() -> *const c_char>>(symbol(name));
+            function.map(|function| String::from_utf8_lossy(&bytes(function())).into_owned()).unwrap_or_default()
+        });
+        (bytes(info[0]), version, commit)
+    }
+}
+
 /// Lists a graph, and gives it its memory if the program has left that to the scheduler.
 ///
 /// # Safety
 /// The scheduler and the graph must be those that the program is about to compute.
 pub unsafe fn list(api: &Api, scheduler: Handle, graph: Handle, models: Vec<Vec<u8>>) -> (Table, wire::Graph) {
-    const WEIGHTS: c_int = 1;
     /// `ggml_tensor_overhead` counts an object's header, and `extra` with its padding are the last 16 bytes.
     const HEADER_AND_TAIL: usize = 32 + 16;
     // SAFETY: the graph keeps its tensors alive, and each pointer is checked for null.
@@ -176,7 +230,9 @@ pub unsafe fn list(api: &Api, scheduler: Handle, graph: Handle, models: Vec<Vec<
                 offset: (*tensor).view_offset,
                 address: (*tensor).data.addr(),
                 buffer: buffer.map(|buffer| text((api.backend_buffer_name)(buffer))).unwrap_or_default(),
+                buffer_id: buffer.map_or(0, Handle::addr),
                 is_weight: buffer.is_some_and(|buffer| (api.backend_buffer_get_usage)(buffer) == WEIGHTS),
+                is_scratch: buffer.is_some_and(|buffer| (api.backend_buffer_get_usage)(buffer) == SCRATCH),
                 has_extra: !owner.byte_add((api.tensor_overhead)() - HEADER_AND_TAIL).cast::<Handle>().read().is_null(),
                 backend: backend
                     .filter(|one| !one.is_null())
@@ -185,15 +241,7 @@ pub unsafe fn list(api: &Api, scheduler: Handle, graph: Handle, models: Vec<Vec<
             });
         }
 
-        let mut info = [std::ptr::null(); 4];
-        dladdr(
-            Some(symbol(c"ggml_backend_load_all")).filter(|found| !found.is_null()).unwrap_or(api.nbytes as Handle),
-            &mut info,
-        );
-        let [version, commit] = [c"ggml_version", c"ggml_commit"].map(|name| {
-            let function = std::mem::transmute::<Handle, Option<unsafe extern "C" fn() -> *const c_char>>(symbol(name));
-            function.map(|function| text(function())).unwrap_or_default()
-        });
-        (table, wire::Graph { library: bytes(info[0]), version, commit, models, tensors, nodes, has_leaves })
+        let ((library, version, commit), touched) = (build(api), crate::writes::take());
+        (table, wire::Graph { library, version, commit, models, tensors, nodes, has_leaves, touched })
     }
 }

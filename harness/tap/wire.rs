@@ -8,10 +8,21 @@ use std::io::{self, Read, Write};
 /// The variable that holds the abstract name of conform's socket.
 pub const SOCKET: &str = "CONFORM_TAP_SOCKET";
 
+/// The variable that is set for `conform diagnose`, to [`QUIET`] or [`WATCHED`]. Only then come the events after `Done`.
+pub const MODE: &str = "CONFORM_TAP_MODE";
+/// No graph is listed or stopped, and no device is waited for.
+pub const QUIET: &str = "quiet";
+pub const WATCHED: &str = "watched";
+/// The variable that holds a rerun's scratch folder. Files older than [`START`] in it are written only as copies there.
+pub const SCRATCH: &str = "CONFORM_TAP_SCRATCH";
+pub const START: &str = "start";
+
 /// The marks that a node can have in [`Order::Compute`].
 pub const BEFORE: u8 = 1;
 /// The graph is cut after such a node, so that it and all before it have been computed.
 pub const AFTER: u8 = 2;
+/// Any mark makes the scheduler wait for each of its splits. This one does nothing else.
+pub const WAIT: u8 = 4;
 
 /// Something that can be sent. The tap has no crates to do that with.
 pub trait Wire: Sized {
@@ -39,7 +50,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(u8 i32 usize);
+integers!(u8 i32 u32 u64 usize);
 
 impl Wire for bool {
     fn put(&self, out: &mut Vec<u8>) {
@@ -84,9 +95,26 @@ impl Wire for String {
     }
 }
 
+/// Bytes that are sent in one piece.
+#[derive(Default)]
+pub struct Bytes(pub Vec<u8>);
+
+impl Wire for Bytes {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.len().put(out);
+        out.extend(&self.0);
+    }
+
+    fn take(source: &mut impl Read) -> io::Result<Self> {
+        let mut bytes = vec![0; usize::take(source)?];
+        source.read_exact(&mut bytes).map(|()| Bytes(bytes))
+    }
+}
+
 macro_rules! wired {
     ($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* }) => {
         $(#[$doc])*
+        #[derive(Clone)]
         pub struct $name { $($(#[$field_doc])* pub $field: $kind,)* }
 
         impl Wire for $name {
@@ -147,7 +175,11 @@ wired! {
         address: usize,
         /// The name of its buffer; empty if it has no memory.
         buffer: String,
+        /// What tells that buffer from others of its name.
+        buffer_id: usize,
         is_weight: bool,
+        /// Whether its memory is the allocator's, which uses it again for other tensors.
+        is_scratch: bool,
         /// Whether its backend keeps something of its own with it, such as another layout.
         has_extra: bool,
         /// For a node, the name of the backend that computes it.
@@ -169,6 +201,43 @@ wired! {
         nodes: usize,
         /// Whether those include the inputs that reach their nodes only as copies.
         has_leaves: bool,
+        /// The buffers that the program has itself written, cleared or freed since the last listing.
+        touched: Vec<usize>,
+    }
+}
+
+wired! {
+    /// What can be told of a graph without waiting for a device. A list is empty if the graph has no such input.
+    struct Batch {
+        tokens: Vec<i32>,
+        positions: Vec<i32>,
+        /// Which of the tokens have a row in the output.
+        outputs: Vec<i32>,
+        /// A hash of its nodes' ops, types, shapes and buffers.
+        form: u64,
+    }
+}
+
+wired! {
+    /// A process that computes graphs.
+    struct Process {
+        /// Its words and then its variables, each ended by a zero.
+        arguments: Vec<u8>,
+        environment: Vec<u8>,
+        /// The paths of the libraries that it has loaded.
+        libraries: Vec<String>,
+        /// The path of libggml.
+        library: Vec<u8>,
+        version: String,
+    }
+}
+
+wired! {
+    /// A piece of a tensor, in brief.
+    struct Page {
+        hash: u64,
+        /// The bits of its largest magnitude, if it holds floats. Those of NaN are the largest of all.
+        peak: u32,
     }
 }
 
@@ -180,6 +249,18 @@ wired! {
         2 After { node: usize },
         /// The end of an [`Order::Compute`].
         3 Done { status: i32 },
+        /// A row of a graph's result has reached the program. It waits for an [`Order::Choose`].
+        4 Output { graph: usize, row: usize, rows: usize, is_logits: bool, values: Bytes },
+        /// The program has handed over a graph. Neither this event nor any below waits for an order.
+        5 Began { batch: Batch },
+        /// It has got control back, though a device may still be at work.
+        6 Ended { status: i32 },
+        7 Introduced { process: Process },
+        8 Opened { path: Bytes },
+        /// An IP address with its port, or the path of a socket.
+        9 Listening { address: String },
+        10 Received { connection: u64, bytes: Bytes },
+        11 Sent { connection: u64, len: usize },
     }
 }
 
@@ -188,11 +269,21 @@ wired! {
     enum Order {
         /// Answered by the bytes at each offset and length.
         0 Read { tensor: usize, ranges: Vec<[usize; 2]> },
-        /// Followed by all its bytes.
-        1 Write { tensor: usize },
+        /// Followed by the bytes for each offset and length.
+        1 Write { tensor: usize, ranges: Vec<[usize; 2]> },
         /// Computes the graph, with a mark for each node.
         2 Compute { marks: Vec<u8> },
         /// After [`Event::Start`] it ends the graph, which is computed as usual unless it has been.
         3 Resume {},
+        /// Answered by a list of [`Page`]. `float_len` is 4 for f32, 2 for f16, and else 0.
+        4 Digest { tensor: usize, range: [usize; 2], page_len: usize, float_len: usize },
+        /// Until the next [`Event::After`] is over, reading this tensor gives the bytes that it has now.
+        5 Keep { tensor: usize },
+        /// Computes a node once more, by itself. Answered by the status.
+        6 Repeat { node: usize },
+        /// Gives a node another op. With 0 it is not computed.
+        7 Retype { node: usize, op: i32 },
+        /// Makes this token the only likely one in a row of logits. `usize::MAX` leaves the row as it is.
+        8 Choose { token: usize },
     }
 }

@@ -62,9 +62,9 @@ pub(crate) fn node(node: &Node) -> String {
     format!("{}{layer}{weight}", node.name)
 }
 
-/// What a trace saw, or the diagnosis of a triage.
+/// What a trace saw, and what a diagnosis or a triage concludes.
 pub(crate) fn conclusion(report: &Report) -> Lines {
-    let mut lines = Lines::default();
+    let mut lines = report.diagnosed.as_ref().map(crate::Diagnosis::lines).unwrap_or_default();
     lines.add("diagnosis", &report.diagnosis);
     let Some(trace) = &report.trace else { return lines };
     let when = |one: &Node| format!("{}, in graph {}", node(one), one.graph);
@@ -206,7 +206,8 @@ pub(crate) fn scope(report: &Report) -> String {
         parts.extend(filters.map(|names| format!("only {}", names.join(" "))));
         parts.extend(plan.shard.map(|shard| format!("shard {}/{}", shard.index, shard.count)));
     }
-    parts.extend(report.trace.iter().map(|trace| format!("a trace of {}", trace.watch)));
+    let traced = report.trace.as_ref().map(|trace| format!("a trace of {}", trace.watch));
+    parts.extend(report.diagnosed.as_ref().map(|_| "a diagnosis".to_owned()).or(traced));
     parts.extend((!report.diagnosis.is_empty()).then(|| "triage".to_owned()));
     if parts.is_empty() { "named cases".to_owned() } else { parts.join(", ") }
 }

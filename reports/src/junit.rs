@@ -126,6 +126,12 @@ pub fn report(report: &Report) -> String {
         }
         suites.push(Suite { name: &target.name, device: facts::device(target), tests });
     }
+    if let Some(diagnosis) = report.diagnosed.as_ref().filter(|diagnosis| diagnosis.is_fault()) {
+        let lines = diagnosis.lines().0.into_iter().map(|(label, text)| format!("{label:<10} {text}")).collect();
+        let mark = Some(Mark { element: "failure", message: diagnosis.summary.clone(), lines });
+        let test = Test { class: "conform".to_owned(), name: "the run is sound".to_owned(), mark };
+        suites.push(Suite { name: "diagnosis", device: report.version.clone(), tests: vec![test] });
+    }
     if let Some(gap) = report.gap() {
         let mark = Some(Mark { element: "error", message: gap.to_owned(), lines: Vec::new() });
         let test = Test { class: "conform".to_owned(), name: "everything was tested".to_owned(), mark };

@@ -6,6 +6,7 @@ mod baseline;
 mod causes;
 mod census;
 mod compact;
+mod diagnosis;
 pub mod diff;
 mod facts;
 mod format;
@@ -27,8 +28,9 @@ mod upstream;
 
 pub use baseline::{Baseline, Leniency};
 pub use format::{
-    Boundary, CaseResult, Change, Control, Deviation, Element, ErrorMap, FORMAT, Finding, Library, Machine,
-    Measurement, Node, Omitted, Pattern, Plan, Precision, Report, Shard, Target, Trace, Unjudged, Verdict,
+    Answer, Boundary, CaseResult, Change, Control, Deviation, Diagnosis, Element, ErrorMap, FORMAT, Finding, Library,
+    Machine, Measurement, Node, Omitted, Pass, Pattern, Plan, Precision, Profile, Report, Shard, Target, Threshold,
+    Trace, Unjudged, Verdict, Workaround,
 };
 pub use merge::merge;
 pub use outcome::Outcome;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::{CaseResult, Deviation, Finding, Report, Verdict, text::count};
+use crate::{Answer, CaseResult, Deviation, Diagnosis, Finding, Report, Verdict, text::count};
 
 /// A report in one word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,9 @@ impl Report {
 
     /// Why the report cannot be called clean even without findings, if so.
     pub fn gap(&self) -> Option<&str> {
+        if let Some(diagnosis) = &self.diagnosed {
+            return (diagnosis.answer == Answer::Undecided).then_some(&diagnosis.summary);
+        }
         match &self.untested {
             _ if !self.complete => Some("the run did not finish"),
             Some(reason) => Some(reason),
@@ -51,6 +54,7 @@ impl Report {
     pub fn outcome(&self) -> Outcome {
         let has_failed = match self.deviations {
             Some(_) => self.objections().next().is_some(),
+            None if self.diagnosed.is_some() => self.diagnosed.as_ref().is_some_and(Diagnosis::is_fault),
             // The catalogue covers a finding only if it covers each of its results.
             None if self.fail_on.as_deref() == Some("new") => self.results.iter().any(|result| self.counts(result)),
             None => self.findings.iter().any(|finding| self.counts(&finding.smallest)),
@@ -64,6 +68,9 @@ impl Report {
 
     /// The outcome as a sentence, in two parts: the first is for emphasis.
     pub(crate) fn headline(&self) -> (String, String) {
+        if let Some(diagnosis) = &self.diagnosed {
+            return (format!("Diagnosis: {}", diagnosis.answer), ".".to_owned());
+        }
         let (findings, objections) = (self.findings.len(), self.objections().count());
         let (tested, not_run) =
             (self.results_with(Verdict::is_tested), self.results_with(|verdict| !verdict.is_tested()));

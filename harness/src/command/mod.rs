@@ -3,8 +3,10 @@
 mod baseline;
 mod cli;
 mod completions;
+mod conclusion;
 mod devices;
-mod diagnosis;
+#[cfg(target_os = "linux")]
+mod diagnose;
 mod diff;
 mod exit;
 mod list;
@@ -39,9 +41,11 @@ fn dispatch() -> Result<Exit, Error> {
         Command::Triage(arguments) => triage::triage(*arguments),
         #[cfg(target_os = "linux")]
         Command::Trace(arguments) => trace::trace(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Diagnose(arguments) => diagnose::diagnose(&arguments),
         #[cfg(not(target_os = "linux"))]
-        Command::Trace(_) => {
-            Err(Error::CannotTest("`conform trace` works only on Linux; `conform triage` works here".to_owned()))
+        Command::Trace(_) | Command::Diagnose(_) => {
+            Err(Error::CannotTest("watching a program works only on Linux; `conform triage` works here".to_owned()))
         }
         Command::Report(arguments) => report::report(&arguments),
         Command::Baseline(arguments) => baseline::baseline(&arguments),

@@ -1,11 +1,9 @@
 //! `conform trace`.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Mutex, time::Duration};
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
-use conform_backends::Family;
-use conform_ops::Case;
 use conform_reports::{
-    CaseResult, Finding, Outcome, Report, Target, Verdict,
+    Outcome, Report, Verdict,
     terminal::{self, plain},
 };
 
@@ -18,9 +16,7 @@ use super::{
     session::blank_report,
 };
 use crate::{
-    exec::{counterpart::Counterparts, run::Settings, targets::record, worker},
-    explain::{Inquiry, count_groups},
-    source::bundle::Bundle,
+    explain::traced::{self, Replay},
     system::{self, machine, privacy::Scrubber},
     watch::{self, Ending, Ledger, Notice, Scope, Unwatched, op_name},
 };
@@ -39,75 +35,6 @@ conform: {} is wrong on {}; the report follows when the program ends
             plain(target)
         )),
     }
-}
-
-/// Adds a result that cannot be replayed to the finding of its kind.
-fn add_as_it_is(findings: &mut Vec<Finding>, result: &CaseResult, bundle: Option<&Bundle>, lib: &str) {
-    let kind = |one: &CaseResult| (one.target.clone(), one.op.clone(), one.verdict, one.cause.clone());
-    if let Some(finding) = findings.iter_mut().find(|finding| kind(&finding.smallest) == kind(result)) {
-        return finding.cases.push(result.case.clone());
-    }
-    let target = shlex::try_quote(&result.target).unwrap_or_default();
-    let reproduce = match (bundle, &result.op[..]) {
-        (Some(bundle), _) => format!("conform run {} --backend {target} --lib {lib}", bundle.word_for(&bundle.case)),
-        (None, "copy") => format!("conform run --op copy --backend {target} --lib {lib}"),
-        (None, _) => "conform trace --watch layers -- COMMAND".to_owned(),
-    };
-    let bundle = bundle.map(|bundle| bundle.name.clone());
-    findings.push(Finding { bundle, ..Finding::new(result.clone(), vec![result.case.clone()], reproduce) });
-}
-
-/// Makes the findings of a trace's results, in the order in which they first went wrong. `saved` has the bundles.
-fn findings(
-    results: &[CaseResult],
-    saved: &[(usize, PathBuf)],
-    targets: &[conform_backends::Target],
-    lib: String,
-) -> Vec<Finding> {
-    let opened = saved.iter().filter_map(|(place, path)| Some((*place, Bundle::open(path.to_str()?).ok()?)));
-    let (places, bundles): (Vec<usize>, Vec<Bundle>) = opened.unzip();
-    let settings = Settings { bundles: bundles.into(), ..Settings::new(0) };
-    let mut by_target: Vec<(Vec<Case>, Vec<CaseResult>)> = targets.iter().map(|_| Default::default()).collect();
-    let mut others = Vec::new();
-    for (place, result) in results.iter().enumerate() {
-        let bundle = places.iter().position(|own| *own == place).map(|index| &settings.bundles[index]);
-        let case =
-            bundle.map(|bundle| bundle.case.clone()).or_else(|| Some(result.case.parse::<Case>().ok()?.recorded([])));
-        // A copy between devices is no node that could be replayed.
-        let target = targets.iter().position(|target| target.name() == result.target && result.op != "copy");
-        match case.zip(target) {
-            Some((case, target)) => {
-                by_target[target].0.push(case);
-                by_target[target].1.push(result.clone());
-            }
-            None if result.verdict.is_finding() => others.push((result, bundle)),
-            None => {}
-        }
-    }
-    let mut findings = Vec::new();
-    others.sort_by_key(|(result, _)| result.node.as_ref().map(|node| node.graph));
-    others.into_iter().for_each(|(result, bundle)| add_as_it_is(&mut findings, result, bundle, &lib));
-
-    let groups = by_target.iter().map(|(cases, results)| count_groups(cases, results, &[])).sum();
-    let (lib, counterparts) = (Some(lib), Counterparts::default());
-    let mut inquiry = Inquiry {
-        settings: &settings,
-        lib,
-        foreign: &[],
-        budget: BUDGET,
-        groups,
-        dump: None,
-        counterparts,
-        warn: output::warning,
-    };
-    for (target, (cases, results)) in targets.iter().zip(&mut by_target) {
-        findings.extend(inquiry.findings(target, cases, results));
-    }
-    findings.sort_by_cached_key(|finding| {
-        let node = finding.smallest.node.as_ref();
-        (node.map(|node| node.graph), results.iter().position(|result| result.node.as_ref() == node))
-    });
-    findings
 }
 
 /// The first part of `--op`, `--layers` or `--tokens` that no judged node answers.
@@ -173,27 +100,12 @@ pub(crate) fn trace(arguments: &TraceArguments) -> Result<Exit, Error> {
     };
     let fail_on = arguments.fail_on.and_then(FailOn::recorded);
     let mut report = Report { complete: true, fail_on, ..blank_report(&scrubber) };
-    let saved = ledger.close(&mut report);
+    let replay =
+        Replay { library: &library, version: &version, budget: BUDGET, scrubber: &scrubber, warn: output::warning };
+    let build = traced::explain(&mut report, ledger, replay);
     report.trace.iter_mut().for_each(|trace| trace.watch = format!("{:?}", arguments.watch).to_lowercase());
-
-    let lib = library.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or(library);
-    let (found, mut counterparts) =
-        (worker::discover(Family::Ggml, Some(&lib)).unwrap_or_default(), Counterparts::default());
-    for name in BTreeSet::from_iter(report.results.iter().map(|result| &result.target)) {
-        let known = found
-            .targets
-            .iter()
-            .find(|target| target.name() == *name)
-            .map(|target| record(target, &mut counterparts, &scrubber));
-        report.targets.push(known.unwrap_or_else(|| Target {
-            name: name.clone(),
-            driver: format!("ggml {version}"),
-            ..Target::default()
-        }));
-    }
     report.library =
-        found.library.as_ref().filter(|_| outputs.has_files()).map(|build| machine::library(build, &lib, &scrubber));
-    report.findings = findings(&report.results, &saved, &found.targets, scrubber.shell_word(&lib));
+        build.filter(|_| outputs.has_files()).map(|(build, lib)| machine::library(&build, &lib, &scrubber));
     report.untested = untested(&report, arguments, &ending);
     scrubber.report(&mut report);
     report.rank_findings();

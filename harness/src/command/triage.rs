@@ -9,7 +9,7 @@ use conform_reports::{
     terminal::{count, plain},
 };
 
-use super::{Outputs, diagnosis, session::Session};
+use super::{Outputs, conclusion, session::Session};
 use crate::{
     command::{
         cli::{Gate, TriageArguments},
@@ -155,5 +155,5 @@ pub(crate) fn triage(mut arguments: TriageArguments) -> Result<Exit, Error> {
         arguments.budget.saturating_sub(start.elapsed())
     };
     let outcomes = session.run(&plan.cases, &mut report, rest, None);
-    session.finish_with(report, outcomes, |report| diagnosis::write(report, &setup, &plan))
+    session.finish_with(report, outcomes, |report| conclusion::write(report, &setup, &plan))
 }

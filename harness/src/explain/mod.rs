@@ -3,6 +3,8 @@
 pub(crate) mod axis;
 mod cause;
 mod conditions;
+#[cfg(target_os = "linux")]
+pub(crate) mod diagnose;
 mod dump;
 mod experiment;
 mod group;
@@ -10,6 +12,8 @@ mod map;
 mod recorded;
 mod shrink;
 pub(crate) mod sweep;
+#[cfg(target_os = "linux")]
+pub(crate) mod traced;
 
 use std::{
     path::Path,

@@ -40,7 +40,7 @@ pub(crate) enum Unreadable {
     #[error("it is truncated: it ends within its header, after {0} bytes")]
     CutInHeader(u64),
     #[error("it is truncated: it has {len} bytes, and its tensors need {end}")]
-    CutInTensors { len: u64, end: u64 },
+    CutInTensors { len: u64, end: u64, first: String },
     #[error("it is damaged: a tensor has {0} dimensions")]
     Rank(u64),
     #[error("it is damaged: a tensor has the shape {0:?}")]
@@ -53,7 +53,7 @@ pub(crate) enum Unreadable {
 #[error("{}: {cause}", .path.display())]
 pub(crate) struct BadFile {
     path: PathBuf,
-    cause: Unreadable,
+    pub cause: Unreadable,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -214,11 +214,11 @@ impl Header {
         let alignment = if let Some(&Value::Number(bytes)) = keys.get("general.alignment") { bytes as u32 } else { 32 };
         let start = reader.position.next_multiple_of(alignment.max(1).into());
         tensors.iter_mut().for_each(|tensor| tensor.offset = tensor.offset.saturating_add(start));
-        let end =
-            tensors.iter().map(|tensor| tensor.offset.saturating_add(tensor.bytes().unwrap_or(0))).max().unwrap_or(0);
-        match start < len && len < end {
-            true => Err(Unreadable::CutInTensors { len, end }),
-            false => Ok(Header { keys, tensors }),
+        let end_of = |tensor: &Tensor| tensor.offset.saturating_add(tensor.bytes().unwrap_or(0));
+        let end = tensors.iter().map(end_of).max().unwrap_or(0);
+        match tensors.iter().filter(|tensor| start < len && len < end_of(tensor)).min_by_key(|tensor| tensor.offset) {
+            Some(first) => Err(Unreadable::CutInTensors { len, end, first: first.name.clone() }),
+            None => Ok(Header { keys, tensors }),
         }
     }
 

@@ -1,6 +1,8 @@
 //! Where cases come from: suites and ids, bundles, logs of `test-backend-ops`, and a reporter's model and flags.
 
 pub(crate) mod bundle;
+#[cfg(target_os = "linux")]
+pub(crate) mod damage;
 pub(crate) mod gguf;
 pub(crate) mod import;
 pub(crate) mod plan;

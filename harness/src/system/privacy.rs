@@ -92,6 +92,11 @@ impl Scrubber {
     pub fn report(&self, report: &mut Report) {
         let dumps = report.findings.iter_mut().flat_map(|finding| finding.dump.iter_mut().chain(&mut finding.bundle));
         dumps.chain(&mut report.warnings).chain(&mut report.untested).for_each(|text| *text = self.text(text));
+        if let Some(diagnosis) = &mut report.diagnosed {
+            let texts =
+                [&mut diagnosis.reproducer, &mut diagnosis.reproduce, &mut diagnosis.build].into_iter().flatten();
+            texts.for_each(|text| *text = self.text(text));
+        }
         let smallest = report.findings.iter_mut().map(|finding| &mut finding.smallest);
         smallest.chain(&mut report.results).for_each(|result| self.result(result));
     }

@@ -36,7 +36,7 @@ pub(super) type Streaks = HashMap<String, u32>;
 
 /// What computing a graph changes, and computing it again would read: its inputs, whose memory is reused, and recurrent
 /// states. Writing the same rows of the KV cache again changes nothing.
-fn state(graph: &Graph) -> Vec<usize> {
+pub(super) fn state(graph: &Graph) -> Vec<usize> {
     let inputs =
         (graph.listing.nodes..graph.listing.tensors.len()).filter(|&index| graph.tensor(index).flags & INPUT != 0);
     let overwrites = |index: &usize| {
@@ -83,7 +83,7 @@ impl Fused {
         for (index, end) in ends.iter_mut().filter(|(_, end)| end.bytes.is_empty()) {
             end.bytes = link.span(graph, *index).unwrap_or_default();
         }
-        state.iter().zip(&saved).try_for_each(|(&index, bytes)| link.write(index, bytes))?;
+        state.iter().zip(&saved).try_for_each(|(&index, bytes)| link.write(index, 0, bytes))?;
         ends.retain(|_, end| !end.bytes.is_empty());
         Ok(Fused(ends))
     }
@@ -99,7 +99,7 @@ impl Fused {
     ) -> Result<(), Gap> {
         let (Some(end), [len, ..]) = (self.0.get(&site.index), graph.tensor(site.index).shape) else { return Ok(()) };
         let (first, second) = (decode(DType::F32, &end.bytes), decode(DType::F32, &link.span(graph, site.index)?));
-        link.write(site.index, &end.bytes)?;
+        link.write(site.index, 0, &end.bytes)?;
         let Some(comparison) = end.stretch.compare(&first, &second, len) else { return Ok(()) };
         let Comparison { error, limit, far, rows, .. } = comparison;
         let streak = streaks.entry(site.node.name.clone()).or_default();

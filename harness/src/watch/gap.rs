@@ -15,6 +15,8 @@ pub(super) enum Gap {
     Lost(#[from] io::Error),
     #[error("left out by --layers, --op or --tokens")]
     LeftOut,
+    #[error("others of its kind were judged in its place")]
+    NotSampled,
     #[error("conform has no reference for this op")]
     NoOracle,
     #[error(transparent)]
@@ -39,6 +41,8 @@ pub(super) enum Gap {
     WrittenTwice,
     #[error("an input is not finite")]
     NotFinite,
+    #[error("conform cannot write values of the type {0}")]
+    NoEncoder(String),
     #[error("the node was wrong in an earlier graph")]
     WrongBefore,
     #[error("its state is unknown, or larger than the limit of 1 GiB")]

@@ -14,7 +14,7 @@ const COMPUTE: i32 = 16;
 
 /// A node's place in the run, and what reports call it.
 #[derive(Debug, Clone)]
-pub(super) struct Site {
+pub(crate) struct Site {
     pub node: Node,
     pub op: String,
     pub target: String,
@@ -64,12 +64,14 @@ pub(super) struct Graph {
     pub listing: wire::Graph,
     /// The nodes that compute something, in order.
     pub computing: Vec<Site>,
+    /// For each part that has been added to the listing's tensors: the tap's tensor that holds it, and its offset there.
+    parts: HashMap<usize, (usize, usize)>,
 }
 
 impl Graph {
     /// `number` counts the graphs of the run.
     pub fn new(listing: wire::Graph, number: u64) -> Graph {
-        let mut graph = Graph { listing, computing: Vec::new() };
+        let mut graph = Graph { listing, computing: Vec::new(), parts: HashMap::new() };
         let nodes = &graph.listing.tensors[..graph.listing.nodes];
         let has_flag = nodes.iter().any(|node| node.flags & COMPUTE != 0);
         let (mut layer, mut namesakes, mut computing) = (None, HashMap::<_, usize>::new(), Vec::new());
@@ -109,6 +111,44 @@ impl Graph {
         &self.listing.tensors[index]
     }
 
+    /// The tap's tensor that holds a tensor's bytes, and the offset of the first.
+    pub fn place(&self, index: usize) -> (usize, usize) {
+        self.parts.get(&index).copied().unwrap_or((index, 0))
+    }
+
+    /// Adds a tensor that lies within another, so many bytes on, and gives its index.
+    pub fn add_part(&mut self, whole: usize, skipped: usize, part: Tensor) -> usize {
+        let ((holder, start), index) = (self.place(whole), self.listing.tensors.len());
+        self.parts.insert(index, (holder, start + skipped));
+        self.listing.tensors.push(Tensor { span: part.span - skipped, offset: part.offset + skipped, ..part });
+        index
+    }
+
+    pub fn drop_parts(&mut self) {
+        self.listing.tensors.truncate(self.listing.tensors.len() - self.parts.len());
+        self.parts.clear();
+    }
+
+    /// The sources that a node reads, which leaves out one that only says where it writes.
+    pub fn reads(&self, node: &Tensor) -> impl Iterator<Item = usize> + use<> {
+        let destination = [("SET_ROWS", 2), ("CPY", 1)].iter().find(|(op, _)| *op == node.op).map(|(_, slot)| *slot);
+        let slots = node.sources.into_iter().enumerate();
+        slots
+            .filter(move |(slot, source)| *source != usize::MAX && Some(*slot) != destination)
+            .map(|(_, source)| source)
+    }
+
+    /// If a tensor is the scheduler's copy, those that it can be a copy of for this node. Names need not be unique.
+    pub fn originals(&self, copy: usize, reader: usize) -> Vec<usize> {
+        let copy = self.tensor(copy);
+        let Some(name) = original(&copy.name).filter(|_| copy.op == "NONE") else { return Vec::new() };
+        let is_original = |index: &usize| {
+            let other = self.tensor(*index);
+            (&other.name[..], other.shape, &other.dtype) == (name, copy.shape, &copy.dtype)
+        };
+        (0..reader).chain(self.listing.nodes..self.listing.tensors.len()).filter(is_original).collect()
+    }
+
     pub fn source(&self, node: &Tensor, slot: usize) -> Option<&Tensor> {
         self.listing.tensors.get(node.sources[slot])
     }
@@ -136,17 +176,10 @@ impl Graph {
         let (mut copies, mut seen) = (HashMap::<_, Vec<_>>::new(), vec![false; self.listing.tensors.len()]);
         for site in &self.computing {
             for index in self.tensor(site.index).sources.into_iter().filter(|index| *index != usize::MAX) {
-                let copy = self.tensor(index);
-                let Some(name) =
-                    original(&copy.name).filter(|_| copy.op == "NONE" && !std::mem::replace(&mut seen[index], true))
-                else {
-                    continue;
-                };
-                let is_original = |earlier: &usize| {
-                    let earlier = self.tensor(*earlier);
-                    (&earlier.name[..], earlier.shape, &earlier.dtype) == (name, copy.shape, &copy.dtype)
-                };
-                if let [only] = (0..site.index).filter(is_original).collect::<Vec<_>>()[..] {
+                if !std::mem::replace(&mut seen[index], true)
+                    && let [only] = self.originals(index, site.index)[..]
+                    && only < site.index
+                {
                     copies.entry(site.index).or_default().push((index, only));
                 }
             }

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use conform_ops::{DType, Input, Layout, Output, Problem, Value};
+use conform_ops::{Case, DType, Input, Layout, Op, Output, Problem, Value};
 use conform_reference::{Reference, Ruling, Unjudged, decode};
 use conform_reports::{CaseResult, Verdict};
 
@@ -64,6 +64,12 @@ impl Survey {
     }
 }
 
+/// Whether an op may read or give the infinities of a mask.
+pub(super) fn takes_masks(case: &Case) -> bool {
+    let op = case.op();
+    !op.is_of_every_backend() || matches!(op, Op::GetRows | Op::SetRows | Op::SoftMax)
+}
+
 /// A node with its inputs and its answer.
 pub(super) struct Job {
     pub site: Site,
@@ -74,8 +80,21 @@ pub(super) struct Job {
 }
 
 impl Capture {
+    /// The largest magnitude that it reads, weights and masks aside. No answer to inputs that are not finite is wrong.
+    pub fn largest_input(&self) -> Result<f64, Gap> {
+        let mut largest = 0.0f64;
+        for input in self.inputs.iter().filter(|input| input.name != "mask") {
+            let read = Survey::of(&input.layout, input.bytes(0));
+            if read.is_spoilt() || !(takes_masks(&self.case) || read.is_finite()) {
+                return Err(Gap::NotFinite);
+            }
+            largest = largest.max(read.largest);
+        }
+        Ok(largest)
+    }
+
     /// With these rows of a product's weights.
-    fn problem(&self, rows: Range<usize>) -> Result<Problem, Gap> {
+    pub fn problem(&self, rows: Range<usize>) -> Result<Problem, Gap> {
         let (mut case, mut output, mut inputs) = (self.case.clone(), self.output, self.inputs.clone());
         if let Some(weights) = &self.weights {
             case = case.with("m", &Value::Int(rows.len() as i64))?;
@@ -87,13 +106,13 @@ impl Capture {
     }
 
     /// The whole node, if a bundle can hold it.
-    fn whole(&self) -> Option<Problem> {
+    pub fn whole(&self) -> Option<Problem> {
         let fits = self.weights.as_ref().is_none_or(|weights| weights.layout.bytes() <= bundle::MAX_BYTES / 4);
         let problem = fits.then(|| self.problem(0..self.output.shape[0]).ok()).flatten()?;
         Some(self.original.clone().map(|original| problem.recorded_from(original)).unwrap_or(problem))
     }
 
-    fn slabs(&self) -> Vec<Range<usize>> {
+    pub fn slabs(&self) -> Vec<Range<usize>> {
         let (m, bytes) = (self.output.shape[0], self.weights.as_ref().map(|weights| weights.layout.bytes()));
         let count = bytes.map_or(1, |bytes| {
             bytes.div_ceil(SLAB_BYTES).max(self.output.elements().div_ceil(SLAB_VALUES)).min(m.div_ceil(64))
@@ -102,11 +121,17 @@ impl Capture {
     }
 
     /// The result, and the largest sum that a kernel may have held in f16.
-    fn judge(&self, target: &str, answer: &[u8]) -> Result<(CaseResult, f64), Gap> {
-        let (mut worst, mut largest, slabs) = (None::<CaseResult>, 0.0f64, self.slabs());
-        for rows in &slabs {
+    pub fn judge(&self, target: &str, answer: &[u8]) -> Result<(CaseResult, f64), Gap> {
+        self.judge_rows(target, answer, &self.slabs())
+    }
+
+    /// The same for some of a product's rows of weights.
+    pub fn judge_rows(&self, target: &str, answer: &[u8], slabs: &[Range<usize>]) -> Result<(CaseResult, f64), Gap> {
+        let (mut worst, mut largest) = (None::<CaseResult>, 0.0f64);
+        for rows in slabs {
             let (problem, width) = (self.problem(rows.clone())?, 4 * self.output.shape[0]);
-            let part = (slabs.len() > 1).then(|| {
+            let is_part = rows.len() < self.output.shape[0];
+            let part = is_part.then(|| {
                 answer.chunks(width).flat_map(|row| &row[4 * rows.start..4 * rows.end]).copied().collect::<Vec<u8>>()
             });
             let judged = catch_unwind(AssertUnwindSafe(|| {
@@ -126,8 +151,7 @@ impl Capture {
                 }
                 judgement.worst.index[0] += rows.start;
                 let place = format!(", among rows {} to {} of the weights", rows.start, rows.end - 1);
-                judgement.extent =
-                    judgement.extent.map(|extent| if slabs.len() > 1 { extent + &place } else { extent });
+                judgement.extent = judgement.extent.map(|extent| if is_part { extent + &place } else { extent });
             }
             let result = Entry::named(target, &self.case).judged(judgement, &[]);
             worst = worst.into_iter().chain([result]).max_by(|a, b| severity(a).total_cmp(&severity(b)));

@@ -113,6 +113,8 @@ impl Ledger {
         let worst = result.worst.as_ref().map_or([0; 4], |worst| worst.index);
         let earlier = self.bundles.get(&kind);
         let is_wanted = earlier.map_or(self.bundles.len() < MAX_BUNDLES, |(order, _)| site.order() < *order);
+        // A ledger that has no folder saves nothing.
+        let is_wanted = is_wanted && !self.folder.as_os_str().is_empty();
         let Some(problem) = is_wanted.then(problem).flatten() else { return };
         let stem: String =
             site.node.name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).collect();

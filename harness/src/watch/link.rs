@@ -2,8 +2,10 @@
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
+    ops::Range,
     os::unix::net::UnixStream,
-    time::Duration,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
 use conform_ops::{DType, Input, Layout};
@@ -12,7 +14,7 @@ use conform_reference::Unjudged;
 use super::{
     gap::Gap,
     graph::Graph,
-    wire::{Event, Order, Tensor, Wire},
+    wire::{Event, Order, Page, Tensor, Wire},
 };
 
 /// No more of one tensor is read.
@@ -42,38 +44,102 @@ pub(super) fn is_readable(tensor: &Tensor) -> bool {
     !tensor.buffer.is_empty() && !Graph::is_layout(&tensor.buffer) && !is_rearranged
 }
 
-pub(super) struct Link(BufReader<UnixStream>);
+/// When the program last told of anything, and how many links are at work on what it told.
+#[derive(Clone)]
+pub(super) struct Pulse(Arc<Mutex<(Instant, usize)>>);
+
+impl Pulse {
+    pub fn new() -> Pulse {
+        Pulse(Arc::new(Mutex::new((Instant::now(), 0))))
+    }
+
+    fn note(&self, change: isize) {
+        let mut pulse = self.0.lock().expect("no holder panics");
+        *pulse = (Instant::now(), pulse.1.saturating_add_signed(change));
+    }
+
+    /// How long the program has been waited for. `None` while it is we who keep it waiting.
+    pub fn silence(&self) -> Option<Duration> {
+        let (since, busy) = *self.0.lock().expect("no holder panics");
+        (busy == 0).then(|| since.elapsed())
+    }
+}
+
+pub(super) struct Link {
+    stream: BufReader<UnixStream>,
+    pulse: Pulse,
+    is_busy: bool,
+}
 
 impl Link {
     pub fn new(stream: UnixStream) -> Link {
-        Link(BufReader::with_capacity(1 << 16, stream))
+        Link { stream: BufReader::with_capacity(1 << 16, stream), pulse: Pulse::new(), is_busy: false }
+    }
+
+    pub fn with_pulse(self, pulse: Pulse) -> Link {
+        Link { pulse, ..self }
     }
 
     /// Whether the program has nothing to say for this long.
     pub fn is_idle(&mut self, time: Duration) -> io::Result<bool> {
-        self.0.get_ref().set_read_timeout(Some(time))?;
-        let is_idle = self.0.fill_buf().is_err();
-        self.0.get_ref().set_read_timeout(None).map(|()| is_idle)
+        self.stream.get_ref().set_read_timeout(Some(time))?;
+        let is_idle = self.stream.fill_buf().is_err();
+        self.stream.get_ref().set_read_timeout(None).map(|()| is_idle)
     }
 
     pub fn event(&mut self) -> io::Result<Event> {
-        Event::take(&mut self.0)
+        if std::mem::take(&mut self.is_busy) {
+            self.pulse.note(-1);
+        }
+        let event = Event::take(&mut self.stream)?;
+        self.is_busy = true;
+        self.pulse.note(1);
+        Ok(event)
     }
 
     pub fn order(&mut self, order: &Order) -> io::Result<()> {
-        order.send(self.0.get_ref())
+        order.send(self.stream.get_ref())
     }
 
-    /// `bytes` are all of the tensor's.
-    pub fn write(&mut self, tensor: usize, bytes: &[u8]) -> io::Result<()> {
-        self.order(&Order::Write { tensor })?;
-        self.0.get_ref().write_all(bytes)
+    /// Writes pieces of one length at these offsets.
+    pub fn write_pieces(&mut self, tensor: usize, offsets: &[usize], bytes: &[u8]) -> io::Result<()> {
+        let ranges = offsets.iter().map(|offset| [*offset, bytes.len() / offsets.len()]).collect();
+        self.order(&Order::Write { tensor, ranges })?;
+        self.stream.get_ref().write_all(bytes)
     }
 
-    fn read(&mut self, tensor: usize, ranges: Vec<[usize; 2]>) -> io::Result<Vec<u8>> {
+    pub fn write(&mut self, tensor: usize, offset: usize, bytes: &[u8]) -> io::Result<()> {
+        self.write_pieces(tensor, &[offset], bytes)
+    }
+
+    /// The hash of each page of some bytes, and with `float_len` its largest magnitude.
+    pub fn digest(
+        &mut self,
+        tensor: usize,
+        bytes: Range<usize>,
+        page_len: usize,
+        float_len: usize,
+    ) -> io::Result<Vec<Page>> {
+        self.order(&Order::Digest { tensor, range: [bytes.start, bytes.len()], page_len, float_len })?;
+        Vec::take(&mut self.stream)
+    }
+
+    /// Computes a node once more, and says whether its backend did.
+    pub fn repeat(&mut self, node: usize) -> io::Result<bool> {
+        self.order(&Order::Repeat { node })?;
+        Ok(i32::take(&mut self.stream)? == 0)
+    }
+
+    /// Some bytes of one of the tap's own tensors, which must have them.
+    pub fn bytes(&mut self, tensor: usize, bytes: Range<usize>) -> io::Result<Vec<u8>> {
+        self.read((tensor, 0), vec![[bytes.start, bytes.len()]])
+    }
+
+    fn read(&mut self, (tensor, start): (usize, usize), mut ranges: Vec<[usize; 2]>) -> io::Result<Vec<u8>> {
+        ranges.iter_mut().for_each(|[offset, _]| *offset += start);
         let mut bytes = vec![0; ranges.iter().map(|[_, len]| len).sum()];
         self.order(&Order::Read { tensor, ranges })?;
-        self.0.read_exact(&mut bytes).map(|()| bytes)
+        self.stream.read_exact(&mut bytes).map(|()| bytes)
     }
 
     /// The pieces of one length at these offsets, one after another.
@@ -90,9 +156,9 @@ impl Link {
             return Err(Gap::Size);
         }
         if offsets.len() == 1 || end - start > MAX_BYTES.min(total + READ_COST * offsets.len()) {
-            return Ok(self.read(index, offsets.iter().map(|offset| [*offset, len]).collect())?);
+            return Ok(self.read(graph.place(index), offsets.iter().map(|offset| [*offset, len]).collect())?);
         }
-        let (all, mut bytes) = (self.read(index, vec![[start, end - start]])?, Vec::with_capacity(total));
+        let (all, mut bytes) = (self.read(graph.place(index), vec![[start, end - start]])?, Vec::with_capacity(total));
         offsets.iter().for_each(|offset| bytes.extend_from_slice(&all[offset - start..][..len]));
         Ok(bytes)
     }

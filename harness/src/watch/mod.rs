@@ -3,16 +3,24 @@
 //! The program is stopped before each node for its inputs, and after it for its output. Those become a recorded case,
 //! which the suites' reference judges. Each node starts from the backend's own inputs, so errors do not compound. The first
 //! wrong node of each kind is saved as a bundle, and from there on it is a case like any other.
+//!
+//! A diagnosis makes several [`pass`]es over one command. [`step`] is the one that judges, and [`groups`] has those that
+//! cut the graph in other places.
 
 mod capture;
+#[path = "../../tap/digest.rs"]
+mod digest;
 mod fusion;
 mod gap;
 mod graph;
+pub(crate) mod groups;
 mod judge;
 mod ledger;
 mod link;
 mod original;
+pub(crate) mod pass;
 mod program;
+pub(crate) mod step;
 mod watcher;
 mod weights;
 #[path = "../../tap/wire.rs"]
@@ -20,9 +28,9 @@ mod wire;
 
 use std::ops::RangeInclusive;
 
-pub(crate) use graph::op_name;
+pub(crate) use graph::{Site, op_name};
 pub(crate) use ledger::{Ledger, Notice};
-pub(crate) use program::{Ending, run};
+pub(crate) use program::{Ending, Unwatchable, run};
 
 /// Where a graph is also computed with fewer stops, to be compared.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -16,7 +16,7 @@ use std::{
         },
     },
     path::PathBuf,
-    process::{Child, Command, ExitStatus},
+    process::{Command, ExitStatus},
     sync::Mutex,
     thread,
     time::{Duration, Instant, SystemTime},
@@ -34,13 +34,13 @@ use crate::system;
 
 const TAP: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tap.so"));
 /// After an interrupt the program is asked to end, unless the terminal's own Ctrl-C has done that, and then made to.
-const SIGNALS: [(Duration, Signal); 2] =
+pub(super) const SIGNALS: [(Duration, Signal); 2] =
     [(Duration::from_secs(1), Signal::TERM), (Duration::from_secs(10), Signal::KILL)];
 
 /// Why the program cannot be watched.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unwatchable {
-    #[error("this conform has no tap: `trace` needs a build for glibc")]
+    #[error("this conform has no tap: watching a program needs a build for glibc")]
     NoTap,
     #[error("{0} is statically linked, so its graphs cannot be watched; build llama.cpp with -DBUILD_SHARED_LIBS=ON")]
     Static(String),
@@ -111,32 +111,57 @@ fn is_ours(stream: &UnixStream) -> bool {
     socket_peercred(stream).is_ok_and(|peer| peer.uid == geteuid())
 }
 
-/// Starts the program. The file is the tap, which its children may load for as long as it is open.
-fn start(words: &[OsString], keeps_stdout: bool) -> io::Result<(Child, UnixListener, File)> {
-    let mut tap = File::from(memfd_create("conform-tap", MemfdFlags::CLOEXEC)?);
-    tap.write_all(TAP)?;
-    let name =
-        format!("conform-{}-{:?}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-    listener.set_nonblocking(true)?;
+/// The tap, which a program and its children may load for as long as this lives, and the socket that it calls.
+pub(super) struct Tap {
+    library: File,
+    listener: UnixListener,
+    pub name: String,
+}
 
-    // /proc may be that of another namespace, in which this process has another number.
-    let mut preload = std::fs::canonicalize("/proc/self")?.join(format!("fd/{}", tap.as_raw_fd())).into_os_string();
-    std::env::var_os("LD_PRELOAD").iter().for_each(|own| preload.extend([OsStr::new(":"), own]));
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env("LD_PRELOAD", preload).env(wire::SOCKET, name);
-    system::rest_idle_threads(&mut command);
-    if !keeps_stdout {
-        command.stdout(io::stderr());
+impl Tap {
+    pub fn for_program(program: &OsStr) -> Result<Tap, Unwatchable> {
+        let name = program.to_string_lossy().into_owned();
+        if TAP.is_empty() {
+            return Err(Unwatchable::NoTap);
+        } else if is_static(program) == Some(true) {
+            return Err(Unwatchable::Static(name));
+        }
+        Tap::new().map_err(|error| Unwatchable::Start(name, error))
     }
-    // SAFETY: both calls may be made between fork and exec. The program ends with us, and gets its signal back.
-    unsafe {
-        command.pre_exec(|| {
-            libc::signal(libc::SIGXFSZ, libc::SIG_DFL);
-            Ok(set_parent_process_death_signal(Some(Signal::TERM))?)
-        })
-    };
-    Ok((command.spawn()?, listener, tap))
+
+    fn new() -> io::Result<Tap> {
+        let mut library = File::from(memfd_create("conform-tap", MemfdFlags::CLOEXEC)?);
+        library.write_all(TAP)?;
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let name = format!("conform-{}-{}", std::process::id(), now.as_nanos());
+        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        listener.set_nonblocking(true)?;
+        Ok(Tap { library, listener, name })
+    }
+
+    pub fn command(&self, words: &[OsString]) -> io::Result<Command> {
+        // /proc may be that of another namespace, in which this process has another number.
+        let own = std::fs::canonicalize("/proc/self")?;
+        let mut preload = own.join(format!("fd/{}", self.library.as_raw_fd())).into_os_string();
+        std::env::var_os("LD_PRELOAD").iter().for_each(|own| preload.extend([OsStr::new(":"), own]));
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).env("LD_PRELOAD", preload).env(wire::SOCKET, &self.name);
+        // SAFETY: both calls may be made between fork and exec. The program ends with us, and gets its signal back.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGXFSZ, libc::SIG_DFL);
+                Ok(set_parent_process_death_signal(Some(Signal::TERM))?)
+            })
+        };
+        Ok(command)
+    }
+
+    /// A process of this user's that has called, if one waits: its link, and a handle to shut that down.
+    pub fn accept(&self) -> Option<(Link, UnixStream)> {
+        let mut waiting = std::iter::from_fn(|| self.listener.accept().ok());
+        let (stream, _) = waiting.find(|(stream, _)| is_ours(stream))?;
+        Some((Link::new(stream.try_clone().ok()?), stream))
+    }
 }
 
 /// Runs the program to its end. An interrupt ends it, as it is meant to end a server.
@@ -146,22 +171,21 @@ pub(crate) fn run(
     keeps_stdout: bool,
     ledger: &Mutex<Ledger>,
 ) -> Result<Ending, Unwatchable> {
-    let name = words[0].to_string_lossy().into_owned();
-    if TAP.is_empty() {
-        return Err(Unwatchable::NoTap);
-    } else if is_static(&words[0]) == Some(true) {
-        return Err(Unwatchable::Static(name));
-    }
+    let tap = Tap::for_program(&words[0])?;
     system::catch_interrupts();
     system::tell_termination_apart();
-    let failure = |error: io::Error| Unwatchable::Start(name.clone(), error);
-    let (mut child, listener, _tap) = start(words, keeps_stdout).map_err(failure)?;
+    let failure = |error: io::Error| Unwatchable::Start(words[0].to_string_lossy().into_owned(), error);
+    let mut command = tap.command(words).map_err(failure)?;
+    system::rest_idle_threads(&mut command);
+    if !keeps_stdout {
+        command.stdout(io::stderr());
+    }
+    let mut child = command.spawn().map_err(failure)?;
     thread::scope(|threads| {
         let (mut served, mut interrupted, mut signals) = (Vec::new(), None, SIGNALS.iter().peekable());
         let status = loop {
-            while let Ok((stream, _)) = listener.accept() {
-                let Some(own) = stream.try_clone().ok().filter(is_ours) else { continue };
-                served.push((stream, threads.spawn(|| watcher::serve(Link::new(own), scope, ledger))));
+            while let Some((link, stream)) = tap.accept() {
+                served.push((stream, threads.spawn(|| watcher::serve(link, scope, ledger))));
             }
             served.retain(|(_, thread)| !thread.is_finished());
             if let Some(status) = child.try_wait().transpose() {

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap, ffi::OsStr, io, ops::RangeInclusive, os::unix::ffi::OsStrExt, sync::Mutex, time::Duration,
 };
 
-use conform_ops::{Case, Op};
+use conform_ops::Op;
 use conform_reports::Node;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     fusion::{Fused, Streaks},
     gap::{Gap, unless_lost},
     graph::{Graph, Site, op_name},
-    judge::{Job, Queue, Survey},
+    judge::{Job, Queue, Survey, takes_masks},
     link::Link,
     weights::Models,
     wire::{AFTER, BEFORE, Event, Order},
@@ -30,12 +30,6 @@ struct Watcher<'a> {
     streaks: Streaks,
     /// What the program is computing while we wait, with an id that describes it.
     running: Option<(Site, String)>,
-}
-
-/// Whether an op may read or give the infinities of a mask.
-fn takes_masks(case: &Case) -> bool {
-    let op = case.op();
-    !op.is_of_every_backend() || matches!(op, Op::GetRows | Op::SetRows | Op::SoftMax)
 }
 
 impl Watcher<'_> {
@@ -81,14 +75,8 @@ impl Watcher<'_> {
         if written.is_spoilt() || !(takes_masks || written.is_finite()) {
             self.queue.ledger().non_finite(site);
         }
-        let (capture, mut peak) = (capture?, written.largest);
-        for input in capture.inputs.iter().filter(|input| input.name != "mask") {
-            let read = Survey::of(&input.layout, input.bytes(0));
-            if read.is_spoilt() || !(takes_masks || read.is_finite()) {
-                return Err(Gap::NotFinite);
-            }
-            peak = peak.max(read.largest);
-        }
+        let capture = capture?;
+        let peak = capture.largest_input()?.max(written.largest);
         self.queue.submit(Job { site: site.clone(), capture, answer, peak });
         Ok(())
     }
@@ -141,7 +129,7 @@ impl Watcher<'_> {
                         &mut self.queue.ledger(),
                     ))?;
                 }
-                Event::Start { .. } | Event::Done { .. } => return Ok(()),
+                _ => return Ok(()),
             }
             self.link.order(&Order::Resume {})?;
         }

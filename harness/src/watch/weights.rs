@@ -74,6 +74,8 @@ impl Weights {
 pub(super) struct Models {
     seen: HashSet<PathBuf>,
     tensors: HashMap<String, Vec<(Arc<File>, Tensor)>>,
+    /// Whether something else compares the weights on a device with the files, which are then the truth.
+    pub is_trusted: bool,
 }
 
 impl Models {
@@ -91,17 +93,18 @@ impl Models {
         }
     }
 
-    fn in_file(&self, link: &mut Link, graph: &Graph, index: usize, layout: Layout) -> Result<Option<Source>, Gap> {
+    /// The tensors in files that have the name, the type and the size of this one.
+    pub fn namesakes(&self, graph: &Graph, index: usize) -> Vec<&(Arc<File>, Tensor)> {
         let tensor = graph.tensor(index);
-        let named = graph
-            .weight_name(tensor)
-            .filter(|_| is_dense(tensor, layout.dtype))
-            .and_then(|name| self.tensors.get(name));
-        let mut found: Vec<_> = named.into_iter().flatten().collect();
-        found.retain(|(_, stored)| {
-            (stored.dtype(), stored.bytes()) == (Some(layout.dtype), Some(layout.bytes() as u64))
-        });
-        if is_readable(tensor) && !found.is_empty() {
+        let dtype = tensor.known_type().filter(|dtype| is_dense(tensor, *dtype));
+        let named = graph.weight_name(tensor).filter(|_| dtype.is_some()).and_then(|name| self.tensors.get(name));
+        let is_alike = |stored: &Tensor| (stored.dtype(), stored.bytes()) == (dtype, Some(tensor.span as u64));
+        named.into_iter().flatten().filter(|(_, stored)| is_alike(stored)).collect()
+    }
+
+    fn in_file(&self, link: &mut Link, graph: &Graph, index: usize, layout: Layout) -> Result<Option<Source>, Gap> {
+        let mut found = self.namesakes(graph, index);
+        if is_readable(graph.tensor(index)) && found.len() > usize::from(self.is_trusted) {
             let own = link.pieces(graph, index, &[0], SAMPLE_BYTES.min(layout.bytes()))?;
             let mut theirs = vec![0; own.len()];
             found.retain(|(file, stored)| file.read_exact_at(&mut theirs, stored.offset).is_ok() && theirs == own);

@@ -1,5 +1,6 @@
 //! The report, field for field as it is written in JSON. `schema/report-1.json` is made from these types.
 
+mod diagnosis;
 mod finding;
 mod result;
 mod setting;
@@ -7,6 +8,7 @@ mod trace;
 
 use std::collections::BTreeMap;
 
+pub use diagnosis::{Answer, Diagnosis, Pass, Profile, Threshold, Workaround};
 pub use finding::{Boundary, Change, Control, Deviation, ErrorMap, Finding};
 pub use result::{CaseResult, Element, Measurement, Pattern, Verdict};
 use serde::{Deserialize, Serialize};
@@ -70,12 +72,17 @@ pub struct Report {
     /// How many results are of cases that the suite gained after the baseline's revision, if any are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub later_results: Option<usize>,
-    /// Only from `conform trace`.
+    /// Only from `conform trace` and `conform diagnose`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
     /// Only from `conform triage`: lines to paste into an issue.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(flatten, with = "diagnosis::as_lines")]
+    #[cfg_attr(test, schemars(with = "diagnosis::SharedKey"))]
     pub diagnosis: Vec<String>,
+    /// Only from `conform diagnose`. In JSON its key is `diagnosis` too.
+    #[serde(flatten, with = "diagnosis::as_answer")]
+    #[cfg_attr(test, schemars(skip))]
+    pub diagnosed: Option<Diagnosis>,
     /// In a sweep, each place where the verdict or the precision class changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boundaries: Option<Vec<Boundary>>,

@@ -39,7 +39,7 @@ pub struct Unjudged {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Trace {
-    /// `nodes`, `layers` or `outputs`.
+    /// `nodes`, `layers` or `outputs`; or `samples` in a diagnosis.
     pub watch: String,
     /// The graphs that the program computed.
     pub graphs: u64,

@@ -1,14 +1,20 @@
-//! An error map as SVG.
+//! Error maps as SVG: of one output, and of a whole run.
 
 use std::fmt::{self, Write};
 
-use crate::{ErrorMap, text::escaped};
+use crate::{ErrorMap, Profile, text::escaped};
 
 /// What is drawn of a map that some other program made larger than ours.
 const MAX_CELLS: usize = 256;
 
-pub(super) fn write(out: &mut String, map: &ErrorMap) -> fmt::Result {
-    let lines = &map.lines[..map.lines.len().min(MAX_CELLS)];
+const ERROR_STEPS: [(char, &str); 7] =
+    [('0', "0"), ('3', "1e-5"), ('5', "1e-3"), ('6', "1%"), ('7', "10%"), ('8', "100%"), ('x', "not finite")];
+const HEADROOM_STEPS: [(char, &str); 5] =
+    [('1', "over 1000×"), ('3', "100×"), ('5', "10×"), ('6', "1×"), ('8', "past f16")];
+
+/// Opens a figure with a cell for each character, and begins its caption with the legend.
+fn cells(out: &mut String, lines: &[String], steps: &[(char, &str)]) -> fmt::Result {
+    let lines = &lines[..lines.len().min(MAX_CELLS)];
     let width = lines.iter().map(String::len).max().unwrap_or(0).min(MAX_CELLS);
     writeln!(
         out,
@@ -30,15 +36,45 @@ pub(super) fn write(out: &mut String, map: &ErrorMap) -> fmt::Result {
             writeln!(out, "<path class=\"e{}\" d=\"{path}\"/>", *level as char)?;
         }
     }
-    let steps =
-        [('0', "0"), ('3', "1e-5"), ('5', "1e-3"), ('6', "1%"), ('7', "10%"), ('8', "100%"), ('x', "not finite")];
-    let legend = steps.map(|(level, text)| format!("<i class=\"e{level}\"></i>{text}")).join(" ");
+    let legend: Vec<String> = steps.iter().map(|(level, text)| format!("<i class=\"e{level}\"></i>{text}")).collect();
+    write!(out, "</svg><figcaption>{}<br>", legend.join(" "))
+}
+
+/// Error and headroom by layer and token.
+pub(super) fn profile(out: &mut String, profile: &Profile) -> fmt::Result {
+    let error = |error: f32| match error {
+        f32::MAX => 'x',
+        _ => char::from(b'0' + (error.log10() + 8.0).clamp(0.0, 9.0) as u8),
+    };
+    let headroom = |room: f32| HEADROOM_STEPS[[1000.0, 100.0, 10.0, 1.0].iter().filter(|step| room < **step).count()].0;
+    let figures: [(_, fn(f32) -> char, &[_], _); 2] = [
+        (&profile.error, error, &ERROR_STEPS, "The largest error of a node"),
+        (&profile.headroom, headroom, &HEADROOM_STEPS, "Headroom to 65504, the end of f16"),
+    ];
+    writeln!(out, "<section id=\"profile\"><h2>By layer and token</h2><div class=\"figures\">")?;
+    for (values, level, steps, what) in figures {
+        let lines: Vec<String> =
+            values.iter().map(|line| line.iter().map(|cell| cell.map_or(' ', level)).collect()).collect();
+        let tokens = lines.first().map_or(0, String::len).saturating_mul(profile.tokens_per_column);
+        cells(out, &lines, steps)?;
+        writeln!(
+            out,
+            "{what}. Layers 0 to {} run down, and tokens 0 to {} across. Blank cells were not measured.</figcaption></figure>",
+            lines.len().saturating_sub(1),
+            tokens.saturating_sub(1)
+        )?;
+    }
+    writeln!(out, "</div></section>")
+}
+
+pub(super) fn write(out: &mut String, map: &ErrorMap) -> fmt::Result {
+    cells(out, &map.lines, &ERROR_STEPS)?;
     let [across, rest @ ..] = map.shape;
     let mut down: Vec<String> = rest.iter().filter(|&&size| size > 1).map(usize::to_string).collect();
     down.extend(down.is_empty().then(|| "1".to_owned()));
     writeln!(
         out,
-        "</svg><figcaption>{legend}<br>Error over the RMS of <code>{}</code>: {across} values across, {} down, in <code>{}</code>\
+        "Error over the RMS of <code>{}</code>: {across} values across, {} down, in <code>{}</code>\
          </figcaption></figure>",
         escaped(&map.tensor),
         down.join(" × "),

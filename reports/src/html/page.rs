@@ -134,6 +134,9 @@ pub fn report(report: &Report) -> String {
             .filter(|lines| !lines.0.is_empty())
             .iter()
             .try_for_each(|lines| definitions(out, lines))?;
+        if let Some(profile) = report.diagnosed.as_ref().and_then(|diagnosis| diagnosis.profile.as_ref()) {
+            map::profile(out, profile)?;
+        }
         if let Some(deviations) = report.deviations.as_ref().filter(|deviations| !deviations.is_empty()) {
             writeln!(out, "<section id=\"deviations\"><h2>Against the baseline</h2>")?;
             for deviation in deviations {

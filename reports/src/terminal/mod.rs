@@ -70,7 +70,7 @@ fn boundaries(out: &mut String, target: &Target, report: &Report) -> fmt::Result
 /// What a report comes to, and what a trace or a triage concludes.
 fn ending(out: &mut String, report: &Report) -> fmt::Result {
     let (colour, (head, rest)) = (outcome_style(report.outcome()), report.headline());
-    if report.trace.is_some() {
+    if report.trace.is_some() || report.diagnosed.is_some() {
         writeln!(out)?;
         facts::conclusion(report)
             .0
@@ -102,6 +102,11 @@ pub fn report(report: &Report) -> String {
         }
         ending(out, report)
     })
+}
+
+/// The lines to paste into an issue.
+pub fn diagnosis(diagnosis: &crate::Diagnosis) -> String {
+    diagnosis.lines().0.iter().map(|(label, text)| format!("{label:<10} {}\n", plain(text))).collect()
 }
 
 /// The run, the machine and the library.

@@ -42,6 +42,13 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
+    /// Say why a llama.cpp command prints garbage, prove it, and try cures
+    #[command(after_help = examples(&[
+        "diagnose -- llama-cli -m model.gguf -p 'Hello' -n 32 -st",
+        "diagnose -- llama-server -m model.gguf    # send the request that goes wrong, then press Ctrl-C",
+        "diagnose --budget 1200 --out diagnosis -- python chat.py",
+    ]))]
+    Diagnose(Box<DiagnoseArguments>),
     /// List the targets that can be tested here
     #[command(after_help = examples(&["devices", "devices --lib llama.cpp/build", "devices --lib build --rpc 127.0.0.1:50052"]))]
     Devices(DevicesArguments),

@@ -66,3 +66,18 @@ pub(crate) struct TraceArguments {
     #[command(flatten)]
     pub renderings: Renderings,
 }
+
+#[derive(Debug, Args)]
+pub(crate) struct DiagnoseArguments {
+    /// The program with its arguments, as you run it
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+    /// How long it may take after the first run
+    #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = positive_seconds)]
+    pub budget: Duration,
+    /// The folder for the details
+    #[arg(long, value_name = "DIR", default_value = "conform-diagnosis")]
+    pub out: PathBuf,
+    #[command(flatten)]
+    pub renderings: Renderings,
+}

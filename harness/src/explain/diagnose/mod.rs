@@ -1,0 +1,248 @@
+//! Says why a run is garbage. It runs the user's command as often as that takes, and asks in this order:
+//!
+//! 1. What does the undisturbed run do?
+//! 2. Is the model's file sound?
+//! 3. Did the data arrive and stay, and is a kernel wrong? That is the [`watched`] pass.
+//! 4. Is a group wrong though its nodes are right, or is it timing? That is [`unwatched`].
+//! 5. Do the [`settings`] fit the model?
+//!
+//! What it accuses it then proves, and tries [`cures`] for.
+
+mod clean;
+mod cures;
+mod remedies;
+mod reruns;
+mod settings;
+mod unwatched;
+mod watched;
+mod words;
+mod workaround;
+
+use std::{
+    ffi::OsString,
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    time::{Duration, Instant, SystemTime},
+};
+
+use conform_reports::{Answer, Diagnosis, Finding, Report};
+use remedies::Circumstances;
+use reruns::Reruns;
+use watched::Watched;
+use workaround::{Controls, flag};
+
+use super::traced::{self, Replay};
+use crate::{
+    source::damage::{self, Scan},
+    system::{self, machine, privacy::Scrubber},
+    watch::{
+        Unwatchable,
+        pass::{self, Invocation, Pass, Program, Recording, Role},
+        step::Fault,
+    },
+};
+
+/// The shares of the budget for reading the file, and for replaying wrong nodes.
+const SCAN_SHARE: f64 = 0.15;
+const REPLAY_SHARE: f64 = 0.1;
+/// With less time left, the build is not loaded for replays.
+const LEAST_REPLAY: Duration = Duration::from_secs(4);
+
+/// What a user should hear meanwhile.
+pub(crate) enum Progress<'a> {
+    /// The program waits for requests.
+    Listening,
+    /// A step begins, which goes over so many tokens.
+    Pass {
+        name: &'a str,
+        tokens: usize,
+    },
+    Tokens(usize),
+}
+
+pub(crate) struct Request<'a> {
+    pub words: &'a [OsString],
+    /// For all that follows the first run.
+    pub budget: Duration,
+    /// It has a folder `logs`.
+    pub folder: &'a Path,
+    pub keeps_stdout: bool,
+    pub scrubber: &'a Scrubber,
+    pub progress: &'a (dyn Fn(Progress) + Sync),
+    pub warn: fn(&str),
+}
+
+fn undecided(summary: String, next: &str) -> Diagnosis {
+    Diagnosis { answer: Answer::Undecided, summary, next: Some(next.to_owned()), ..Diagnosis::default() }
+}
+
+/// The user's command. What they type reaches the program through a pipe, so the terminal does the editing.
+fn invocation(words: &[OsString]) -> Invocation {
+    let is_chat =
+        Path::new(&words[0]).file_name().is_some_and(|name| name == "llama-cli" || name == "llama-completion");
+    let simple = (is_chat && std::io::stdin().is_terminal()).then(|| "--simple-io".into());
+    Invocation { words: words.iter().cloned().chain(simple).collect(), variables: Vec::new() }
+}
+
+/// A rerun would find its prompt in a cache that the first run has written, and not compute it.
+fn without_new_cache(mut invocation: Invocation, program: &Program, since: SystemTime) -> Invocation {
+    let cache = flag(&["--prompt-cache"], "PROMPT_CACHE");
+    let is_new =
+        |path: &String| Path::new(path).metadata().and_then(|file| file.modified()).is_ok_and(|time| time >= since);
+    if cache.values(program).iter().any(is_new) {
+        cache.remove(&mut invocation);
+    }
+    invocation
+}
+
+/// A path as it may be pasted: from the working folder, or else what stands for it.
+fn pastable(path: &Path, otherwise: impl FnOnce() -> PathBuf) -> String {
+    let within = std::env::current_dir().ok().and_then(|here| Some(path.strip_prefix(here).ok()?.to_owned()));
+    let shown = within.filter(|within| !within.as_os_str().is_empty()).unwrap_or_else(otherwise);
+    shlex::try_quote(&shown.to_string_lossy()).unwrap_or_default().into_owned()
+}
+
+fn add_reproducer(diagnosis: &mut Diagnosis, finding: &Finding, program: &Program) {
+    let Some(bundle) = finding.bundle.as_deref().map(Path::new) else { return };
+    diagnosis.reproducer = Some(bundle.display().to_string());
+    let file = pastable(bundle, || bundle.file_name().unwrap_or_default().into());
+    let lib = pastable(program.library.parent().unwrap_or(&program.library), || "BUILD".into());
+    let target = shlex::try_quote(words::device(&finding.smallest.target)).unwrap_or_default();
+    let is_alone = !finding.experiments.iter().any(|line| line.contains("passes on its own"));
+    match is_alone {
+        true => diagnosis.reproduce = Some(format!("conform run {file} --backend ggml:{target} --lib {lib}")),
+        false => diagnosis.when.push("only within the run: the node alone is right".to_owned()),
+    }
+}
+
+/// The steps after the watched pass.
+struct Inquiry<'a> {
+    reruns: Reruns<'a>,
+    watched: Watched,
+    controls: Controls,
+    program: &'a Program,
+    report: &'a Report,
+}
+
+impl Inquiry<'_> {
+    fn of_fault(&mut self) -> Option<(Diagnosis, Circumstances)> {
+        let fault = self.watched.cause(self.reruns.first)?;
+        let (mut diagnosis, mut known) = self.watched.diagnosis(&mut self.reruns, fault);
+        let Fault::Kernel(wrong) = fault else { return Some((diagnosis, known)) };
+        let is_own =
+            |finding: &&Finding| finding.smallest.node.as_ref().is_some_and(|node| node.name == wrong.site.node.name);
+        let finding = self.report.findings.iter().find(is_own);
+        watched::add_boundaries(&mut diagnosis, wrong, finding);
+        finding.into_iter().for_each(|finding| add_reproducer(&mut diagnosis, finding, self.program));
+        diagnosis.also.extend(
+            finding.and_then(|finding| finding.upstream.as_ref()).map(|note| format!("known upstream: {note}")),
+        );
+
+        let target = self.report.targets.iter().find(|target| target.name == wrong.site.target);
+        known.forces_cublas = target.is_some_and(|target| target.build_features.contains_key("FORCE_CUBLAS"));
+        diagnosis.when.extend(known.forces_cublas.then(|| "this build forces cuBLAS".to_owned()));
+        Some((diagnosis, known))
+    }
+
+    fn answer(&mut self, scan: &Scan) -> Diagnosis {
+        let first = self.reruns.first;
+        let not_repeated = clean::not_repeated(first, &self.watched);
+        let is_comparable = not_repeated.is_none() && self.watched.recording.is_finite();
+        let found =
+            self.of_fault().or_else(|| is_comparable.then(|| unwatched::check(&mut self.reruns, &self.watched))?);
+        let unexplained = match found {
+            Some((diagnosis, _)) if diagnosis.answer == Answer::Undecided => Some(diagnosis),
+            Some((mut diagnosis, known)) => {
+                cures::try_all(&mut self.reruns, &self.watched, &self.controls, &known, &mut diagnosis);
+                return diagnosis;
+            }
+            None => not_repeated,
+        };
+
+        let (mut setting, mut notes) = settings::check(&mut self.reruns, &self.watched, &self.controls);
+        // Only backends that are known to be right leave the blame with a flag.
+        notes.extend(setting.take_if(|_| unexplained.is_some()).map(|setting| setting.summary));
+        let harmless = self.watched.observed.faults.iter().take(1).map(|fault| words::fault(fault).summary);
+        notes.extend(harmless.map(|summary| format!("{summary}, which does not spoil this run")));
+        let diagnosis = unexplained
+            .or(setting)
+            .or_else(|| clean::doubt(first, &self.watched))
+            .unwrap_or_else(|| clean::sound(first));
+        Diagnosis { also: notes, checked: clean::checked(self.report, &self.watched, scan), ..diagnosis }
+    }
+}
+
+/// All that follows the first run.
+fn look_into(request: &Request, mut reruns: Reruns, report: &mut Report) -> Diagnosis {
+    let first = reruns.first;
+    (request.progress)(Progress::Pass { name: "the model's file", tokens: 0 });
+    let scan = damage::scan(&first.models, Instant::now() + reruns.time_left().mul_f64(SCAN_SHARE));
+    let program = match (&scan.damaged, &first.program) {
+        (Some(damaged), _) => {
+            return Diagnosis { passes: reruns.passes, ..words::file(damaged) };
+        }
+        (None, None) => return Diagnosis { passes: reruns.passes, ..clean::nothing_computed(first) },
+        (None, Some(program)) => program,
+    };
+
+    let mut watched = Watched::run(&mut reruns);
+    let ledger = std::mem::take(&mut watched.observed.ledger);
+    let has_time = reruns.time_left() > LEAST_REPLAY;
+    let budget =
+        if has_time { request.budget.mul_f64(REPLAY_SHARE).min(reruns.time_left() / 4) } else { Duration::ZERO };
+    (request.progress)(Progress::Pass { name: "replays", tokens: 0 });
+    let replay = Replay {
+        library: &program.library,
+        version: &program.version,
+        budget,
+        scrubber: request.scrubber,
+        warn: request.warn,
+    };
+    report.library =
+        traced::explain(report, ledger, replay).map(|(build, lib)| machine::library(&build, &lib, request.scrubber));
+    report.trace.iter_mut().for_each(|trace| trace.watch = "samples".to_owned());
+
+    let controls = Controls::of(&reruns.invocation, program);
+    let mut inquiry = Inquiry { reruns, watched, controls, program, report };
+    let diagnosis = inquiry.answer(&scan);
+    Diagnosis {
+        build: Some(words::build(&program.version, &report.targets, &inquiry.watched.observed.traits.devices())),
+        passes: inquiry.reruns.passes,
+        profile: inquiry.watched.observed.profile,
+        ..diagnosis
+    }
+}
+
+fn first_run(request: &Request, invocation: &Invocation) -> Result<Recording, Unwatchable> {
+    system::catch_interrupts();
+    system::tell_termination_apart();
+    let role =
+        Role::First { keeps_stdout: request.keeps_stdout, on_listening: &|| (request.progress)(Progress::Listening) };
+    let first = pass::run(Pass { invocation, role, observer: None, patience: request.budget });
+    // Ctrl-C is how a server is ended. Another one ends the diagnosis.
+    system::forget_interrupt();
+    first
+}
+
+/// Gives a report its diagnosis, and the results of the watched pass.
+pub(crate) fn diagnose(request: &Request, report: &mut Report) -> Result<(), Unwatchable> {
+    let (mut invocation, start) = (invocation(request.words), SystemTime::now());
+    let first = first_run(request, &invocation)?;
+    if let Some(program) = &first.program {
+        invocation = without_new_cache(invocation, program, start);
+    }
+    let Request { budget, folder, progress, .. } = *request;
+    let passes = vec![reruns::entry("undisturbed", &first)];
+    // What is left over is for writing the report.
+    let reruns = Reruns {
+        invocation,
+        first: &first,
+        budget,
+        deadline: Instant::now() + budget.mul_f64(0.95),
+        folder,
+        progress,
+        passes,
+    };
+    report.diagnosed = Some(look_into(request, reruns, report));
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! The watched pass, repeated where the first leaves a lead, and the proof of what it found.
+
+use conform_reports::{CaseResult, Diagnosis, Finding, Threshold, Verdict};
+
+use super::{remedies::Circumstances, reruns::Reruns, words};
+use crate::watch::{
+    Ledger,
+    pass::{End, Recording},
+    step::{Corrector, Fault, Holds, Leads, Observed, WrongNode},
+};
+
+/// The watched pass may take this much of the time that is left.
+const SHARE: f64 = 0.75;
+
+pub(super) struct Watched {
+    pub recording: Recording,
+    pub observed: Observed,
+}
+
+impl Watched {
+    fn once(reruns: &mut Reruns, name: &str, leads: Leads) -> Watched {
+        let mut stepper = reruns.stepper(leads, Ledger::new(reruns.folder, |_| {}));
+        let recording = reruns.run(name, Some(&mut stepper), reruns.first, SHARE);
+        Watched { recording, observed: stepper.finish() }
+    }
+
+    /// The node at which it broke down as the undisturbed run did. A device may report its death a graph late.
+    fn fatal_node(&self, first: &Recording) -> Option<WrongNode> {
+        let (site, kernel) = self.observed.unfinished.clone()?;
+        let (verdict, cause, how) = match (&self.recording.end, &first.end) {
+            (End::Crashed(cause, how), End::Crashed(..)) => (Verdict::Crash, *cause, how.clone()),
+            (End::Hung, End::Hung) => (Verdict::Timeout, "hang", "it never returns".to_owned()),
+            _ if self.recording.has_failed_graph && first.has_failed_graph => {
+                (Verdict::Crash, "error", "its backend gives up".to_owned())
+            }
+            _ => return None,
+        };
+        let result = CaseResult {
+            cause: Some(cause.to_owned()),
+            detail: Some(how),
+            ..CaseResult::new(&site.target, &site.op, verdict)
+        };
+        let is_there = (site.node.graph as usize).abs_diff(first.graphs.len() - 1) <= 1;
+        is_there.then_some(WrongNode {
+            site,
+            kernel,
+            result,
+            peak: 0.0,
+            from_position: None,
+            is_subtle: false,
+            others: 0,
+        })
+    }
+
+    pub fn run(reruns: &mut Reruns) -> Watched {
+        let mut watched = Watched::once(reruns, "watched", Leads::default());
+        match watched.fault() {
+            Some(Fault::Memory(damage)) if damage.writer.is_none() => {
+                let again = Watched::once(reruns, "guarded", Leads { guarded: vec![damage.clone()], fatal: None });
+                if matches!(again.fault(), Some(Fault::Memory(_))) { again } else { watched }
+            }
+            Some(_) => {
+                watched.observed.is_mended &= !watched.recording.has_broken_down();
+                watched
+            }
+            None => match watched.fatal_node(reruns.first) {
+                Some(fatal) => {
+                    Watched::once(reruns, "without the fatal kernel", Leads { guarded: Vec::new(), fatal: Some(fatal) })
+                }
+                None => watched,
+            },
+        }
+    }
+
+    /// The first fault that a healthy build does not have.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.observed.faults.iter().find(|fault| !fault.is_rounding())
+    }
+
+    /// That, or else a usual loss of precision that spoils this run.
+    pub fn cause(&self, first: &Recording) -> Option<&Fault> {
+        let is_spoilt = || self.recording.compare(first).distances.is_garbled(self.observed.traits.is_routed());
+        self.fault().or_else(|| self.observed.faults.first().filter(|_| is_spoilt()))
+    }
+
+    fn accused(&self, wrong: &WrongNode) -> impl Iterator<Item = &String> {
+        self.observed.accused.iter().filter(|(_, kernel)| **kernel == wrong.kernel).map(|(name, _)| name)
+    }
+
+    /// Whether the run is sound with only this fault put right, and what was done. `None` if that could not be tried.
+    fn repair(&self, reruns: &mut Reruns, fault: &Fault) -> Option<(bool, &'static str)> {
+        let (own, first, is_routed) = (&self.recording, reruns.first, self.observed.traits.is_routed());
+        let has_result = own.rows.iter().any(|row| row.graph >= fault.graph());
+        let is_alone = self.observed.faults.iter().filter(|fault| !fault.is_rounding()).count() <= 1;
+        match fault {
+            Fault::Kernel(wrong) if matches!(wrong.result.verdict, Verdict::Crash | Verdict::Timeout) => (has_result
+                || own.has_broken_down())
+            .then_some((!own.has_broken_down() && own.is_finite(), "with the reference in this kernel's place")),
+            _ if !(self.observed.is_mended && has_result) => None,
+            Fault::Kernel(wrong) => {
+                let mut corrector = Corrector::new(self.accused(wrong).cloned().collect());
+                let run = reruns.run("proof", Some(&mut corrector), own, 0.5);
+                let (before, after) = (own.compare(first).distances, own.compare(&run).distances);
+                // Fusion moves the results of a sound run as much as a slight fault does.
+                let is_slight = !before.is_garbled(is_routed) && !after.is_garbled(is_routed);
+                let what =
+                    if wrong.others > 0 { "with only these nodes corrected" } else { "with only this node corrected" };
+                let has_result = run.rows.iter().any(|row| row.graph >= fault.graph()) || run.has_broken_down();
+                has_result
+                    .then_some((!run.has_broken_down() && (is_slight || after.is_rid_of(&before, is_routed)), what))
+            }
+            _ => Some((
+                own.is_finite(),
+                if is_alone {
+                    "with only these bytes put right"
+                } else {
+                    "with these bytes and the faults below put right"
+                },
+            )),
+        }
+    }
+
+    /// Proves a fault, and gives it in words.
+    pub fn diagnosis(&self, reruns: &mut Reruns, fault: &Fault) -> (Diagnosis, Circumstances) {
+        let mut diagnosis = words::fault(fault);
+        let (repair, before) = (self.repair(reruns, fault), self.recording.compare(reruns.first).distances);
+        let before = if reruns.first.has_broken_down() && before.far() == 0 { Default::default() } else { before };
+        let why_not =
+            if self.observed.is_mended { "time ran out" } else { "the right values could not be put in their place" };
+        diagnosis.repaired = repair.map(|(is_repaired, _)| is_repaired);
+        diagnosis.proof =
+            Some(repair.map_or(format!("not tried: {why_not}"), |(is_repaired, what)| {
+                words::proof(what, is_repaired, &before)
+            }));
+        let others = self.observed.faults.iter().filter(|other| !std::ptr::eq(*other, fault) && !other.is_rounding());
+        diagnosis.also = others.take(3).map(|other| words::fault(other).summary).collect();
+
+        let tokens = self.recording.graphs.get(fault.graph()).map_or(0, |graph| graph.tokens.len());
+        let known = match fault {
+            Fault::Kernel(wrong) => {
+                let nodes =
+                    self.observed.weights_of.iter().filter(|(name, _)| self.accused(wrong).any(|own| own == *name));
+                let mut weights: Vec<String> = nodes.map(|(_, weight)| weight.clone()).collect();
+                weights.extend(wrong.site.node.weight.clone().filter(|_| weights.is_empty()));
+                Circumstances { tokens, weights, ..Circumstances::default() }
+            }
+            Fault::Transfer(damage) | Fault::Memory(damage) => {
+                let weights =
+                    [&damage.tensor].into_iter().chain(&damage.others).filter(|_| damage.holds == Holds::Weight);
+                Circumstances {
+                    tokens,
+                    weights: weights.cloned().collect(),
+                    holds: Some(damage.holds),
+                    forces_cublas: false,
+                }
+            }
+        };
+        (diagnosis, known)
+    }
+}
+
+/// Adds where a kernel's fault starts: in the run itself, and in replays of its node.
+pub(super) fn add_boundaries(diagnosis: &mut Diagnosis, wrong: &WrongNode, finding: Option<&Finding>) {
+    for edge in finding.iter().flat_map(|finding| &finding.boundaries) {
+        // Magnitudes are exponents of the replay, and say nothing to the user that the summary does not.
+        if edge.key.starts_with("mag") || (edge.from == Verdict::Pass) == (edge.to == Verdict::Pass) {
+            continue;
+        }
+        let (side, value) = if edge.from == Verdict::Pass { ("from", edge.first) } else { ("up to", edge.last) };
+        diagnosis.when.push(match &edge.key[..] {
+            "n" => format!("{side} {value} tokens in a batch"),
+            "kv" => format!("{side} {value} tokens of context"),
+            key => format!("{side} {key} = {value}"),
+        });
+        diagnosis.boundaries.push(Threshold { key: edge.key.clone(), last: edge.last, first: edge.first });
+    }
+    // In a run's first batch, a token's place in the batch is its position too.
+    let is_new = |position: &i64| diagnosis.boundaries.iter().all(|edge| edge.key != "n" || edge.last != *position);
+    if let Some(position) = wrong.from_position.map(i64::from).filter(is_new) {
+        diagnosis.when.insert(0, format!("from position {position} on"));
+        diagnosis.boundaries.insert(0, Threshold { key: "position".to_owned(), last: position - 1, first: position });
+    }
+}
