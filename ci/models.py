@@ -1,4 +1,4 @@
-"""Write the models that the tests trace: SmolLM2-135M in f16, a loud twin of it, and tiny random models of four kinds.
+"""Write the models that the tests trace: SmolLM2-135M in f16, a loud twin of it, and tiny random models of five kinds.
 
 Usage: models.py FOLDER
 """
@@ -19,6 +19,20 @@ REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 Floats = NDArray[np.float32]
 Tensors = Iterator[tuple[str, Floats]]
+Shapes = dict[str, tuple[int, ...]]
+
+FEED_FORWARD: Shapes = {"ffn_gate": (512, 256), "ffn_up": (512, 256), "ffn_down": (256, 512)}
+ATTENTION: Shapes = {
+    "attn_norm": (256,), "attn_q": (256, 256), "attn_k": (128, 256), "attn_v": (128, 256), "attn_output": (256, 256),
+}  # fmt: skip
+SCAN: Shapes = {
+    "attn_norm": (256,), "ssm_in": (1544, 256), "ssm_conv1d": (1024, 4), "ssm_conv1d.bias": (1024,),
+    "ssm_dt.bias": (8,), "ssm_a": (8, 1), "ssm_d": (8, 1), "ssm_norm": (2, 256), "ssm_out": (256, 512),
+}  # fmt: skip
+SCAN_KEYS: dict[str, Any] = {
+    "context_length": 4096, "embedding_length": 256, "attention.layer_norm_rms_epsilon": 1e-5,
+    "ssm.conv_kernel": 4, "ssm.inner_size": 512, "ssm.state_size": 128, "ssm.time_step_rank": 8, "ssm.group_count": 2,
+}  # fmt: skip
 
 
 def write(path: Path, arch: str, keys: dict[str, Any], tokenizer: dict[str, Any], tensors: Tensors) -> None:
@@ -76,7 +90,7 @@ def loud(tensors: Tensors) -> Tensors:
         yield name, values * np.float32(factors.get(name, 1))
 
 
-def drawn(shapes: dict[str, tuple[int, ...]]) -> Tensors:
+def drawn(shapes: Shapes) -> Tensors:
     """Random tensors that keep activations near 1."""
     random = np.random.default_rng(0)
     for name, shape in shapes.items():
@@ -90,7 +104,7 @@ def drawn(shapes: dict[str, tuple[int, ...]]) -> Tensors:
         yield name, values.astype(np.float32)
 
 
-def layer(index: int, shapes: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
+def layer(index: int, shapes: Shapes) -> Shapes:
     """The shapes under their names in one layer."""
     suffixes = {"ssm_a": "", "ssm_d": "", "ssm_dt.bias": "", "ssm_conv1d.bias": ""}
     return {f"blk.{index}.{name}{suffixes.get(name, '.weight')}": shape for name, shape in shapes.items()}
@@ -103,12 +117,8 @@ def llama(path: Path, tokenizer: dict[str, Any], experts: int) -> None:
         "attention.head_count": 4, "attention.head_count_kv": 2, "attention.layer_norm_rms_epsilon": 1e-5,
         "rope.freq_base": 1e5, "expert_count": experts, "expert_used_count": min(experts, 2),
     }  # fmt: skip
-    own: dict[str, tuple[int, ...]] = {
-        "attn_norm": (256,), "ffn_norm": (256,),
-        "attn_q": (256, 256), "attn_k": (128, 256), "attn_v": (128, 256), "attn_output": (256, 256),
-    }  # fmt: skip
-    for part, shape in {"gate": (512, 256), "up": (512, 256), "down": (256, 512)}.items():
-        own |= {f"ffn_{part}_exps": (experts, *shape), "ffn_gate_inp": (experts, 256)} if experts else {f"ffn_{part}": shape}
+    routed = {f"{name}_exps": (experts, *shape) for name, shape in FEED_FORWARD.items()}
+    own = ATTENTION | {"ffn_norm": (256,)} | (routed | {"ffn_gate_inp": (experts, 256)} if experts else FEED_FORWARD)
     shapes = ends(tokenizer)
     for index in range(4):
         shapes |= layer(index, own)
@@ -127,16 +137,16 @@ def hybrid(path: Path, tokenizer: dict[str, Any]) -> None:
         "ssm.conv_kernel": 4, "ssm.inner_size": 256, "ssm.state_size": 64, "ssm.time_step_rank": 4, "ssm.group_count": 2,
     }  # fmt: skip
     square = (256, 256)
-    common: dict[str, tuple[int, ...]] = {
+    common: Shapes = {
         "attn_norm": (256,), "post_attention_norm": (256,), "ffn_gate_inp": (8, 256), "ffn_gate_inp_shexp": (256,),
         **{f"ffn_{part}_exps": (8, *square) for part in ("gate", "up", "down")},
         **{f"ffn_{part}_shexp": square for part in ("gate", "up", "down")},
     }  # fmt: skip
-    delta: dict[str, tuple[int, ...]] = {
+    delta: Shapes = {
         "attn_qkv": (512, 256), "attn_gate": square, "ssm_conv1d": (512, 4), "ssm_dt.bias": (4,), "ssm_a": (4,),
         "ssm_beta": (4, 256), "ssm_alpha": (4, 256), "ssm_norm": (64,), "ssm_out": square,
     }  # fmt: skip
-    attention: dict[str, tuple[int, ...]] = {
+    attention: Shapes = {
         "attn_q": (512, 256), "attn_k": (128, 256), "attn_v": (128, 256), "attn_output": square,
         "attn_q_norm": (64,), "attn_k_norm": (64,),
     }  # fmt: skip
@@ -148,19 +158,22 @@ def hybrid(path: Path, tokenizer: dict[str, Any]) -> None:
 
 def mamba2(path: Path, tokenizer: dict[str, Any]) -> None:
     """Two layers, with eight heads in two groups."""
-    keys = {
-        "block_count": 2, "context_length": 4096, "embedding_length": 256, "feed_forward_length": 0,
-        "attention.head_count": 8, "attention.layer_norm_rms_epsilon": 1e-5,
-        "ssm.conv_kernel": 4, "ssm.inner_size": 512, "ssm.state_size": 128, "ssm.time_step_rank": 8, "ssm.group_count": 2,
-    }  # fmt: skip
-    own: dict[str, tuple[int, ...]] = {
-        "attn_norm": (256,), "ssm_in": (1544, 256), "ssm_conv1d": (1024, 4), "ssm_conv1d.bias": (1024,),
-        "ssm_dt.bias": (8,), "ssm_a": (8, 1), "ssm_d": (8, 1), "ssm_norm": (2, 256), "ssm_out": (256, 512),
-    }  # fmt: skip
-    write(path, "mamba2", keys, tokenizer, drawn(ends(tokenizer) | layer(0, own) | layer(1, own)))
+    keys = SCAN_KEYS | {"block_count": 2, "feed_forward_length": 0, "attention.head_count": 8}
+    write(path, "mamba2", keys, tokenizer, drawn(ends(tokenizer) | layer(0, SCAN) | layer(1, SCAN)))
 
 
-def ends(tokenizer: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+def granite(path: Path, tokenizer: dict[str, Any]) -> None:
+    """A hybrid that older builds know too: two layers of Mamba-2 around one of attention."""
+    keys = SCAN_KEYS | {
+        "block_count": 3, "feed_forward_length": 512, "attention.head_count": 4, "attention.head_count_kv": [0, 2, 0],
+    }  # fmt: skip
+    shapes = ends(tokenizer)
+    for index, mixer in enumerate([SCAN, ATTENTION, SCAN]):
+        shapes |= layer(index, mixer | {"ffn_norm": (256,)} | FEED_FORWARD)
+    write(path, "granitehybrid", keys, tokenizer, drawn(shapes))
+
+
+def ends(tokenizer: dict[str, Any]) -> Shapes:
     """The embeddings, which also make the logits, and the last norm."""
     return {"token_embd.weight": (len(tokenizer["model"]["vocab"]), 256), "output_norm.weight": (256,)}
 
@@ -187,6 +200,7 @@ def main(folder: Path) -> None:
     llama(folder / "dense-f16.gguf", tokenizer, experts=0)
     llama(folder / "moe-f16.gguf", tokenizer, experts=8)
     hybrid(folder / "hybrid-f16.gguf", tokenizer)
+    granite(folder / "granite-f16.gguf", tokenizer)
     mamba2(folder / "mamba2-f16.gguf", tokenizer)
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import timeit
 from collections.abc import Callable
@@ -96,12 +97,34 @@ def growth(conform: str) -> None:
         print(f"{case.format(10 * size)}: {describe(large)}; {ratios}")
 
 
+def diagnosis(conform: str) -> None:
+    """Diagnose a healthy run of 4,000 tokens, and a short one of a model of 4 GiB."""
+    sentence = "The quick brown fox jumps over the lazy dog. "
+    with tempfile.TemporaryDirectory(dir=CACHE) as name:
+        folder = Path(name)
+        subprocess.run([sys.executable, "ci/bench/large_model.py", str(folder / "large.gguf")], check=True)
+        for model, prompt, more in [
+            (CACHE / "models/smollm2-q4_k_m.gguf", 390 * sentence, 100),
+            (folder / "large.gguf", 6 * sentence, 4),
+        ]:
+            command = [str(CACHE / "programs/llama-simple"), "-m", str(model), "-n", str(more), prompt]
+            plain, whole = measure(command), measure([conform, "diagnose", "--out", name, "--", *command])
+            found = json.loads((folder / "report.json").read_text(encoding="utf-8"))["diagnosis"]
+            watched = next(entry for entry in found["passes"] if entry["name"] == "watched")
+            print(
+                f"{model.stat().st_size / MIB:.0f} MiB, {watched['tokens']} tokens: {describe(plain)} plain; "
+                f"watched in {watched['seconds'] / plain.wall:.1f}x the time, with "
+                f"{(whole.peak_bytes - plain.peak_bytes) / MIB:.0f} MiB more; {found['answer']} after {whole.wall:.0f} s",
+                flush=True,
+            )
+
+
 def render(_conform: str) -> None:
     """Render a report of 100,000 results."""
     subprocess.run(["cargo", "bench", "-q", "-p", "conform-reports", "--bench", "render"], check=True)
 
 
-PARTS: dict[str, Callable[[str], None]] = {part.__name__: part for part in (product, cores, growth, render, peer)}
+PARTS: dict[str, Callable[[str], None]] = {part.__name__: part for part in (product, cores, growth, diagnosis, render, peer)}
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString};
 use crate::{
     digest,
     ggml::{self, Api, Handle, Tensor},
-    wire::Batch,
+    wire::{Batch, DIVIDED},
 };
 
 const I32: i32 = 26;
@@ -47,20 +47,22 @@ pub unsafe fn describe(api: &Api, graph: Handle) -> Batch {
         };
         let indices = |sources: [Tensor; 10]| integers(api, graph, sources[1]);
         let tokens = of_op(c"GET_ROWS").find(|sources| is_weight(sources[0])).and_then(indices);
-        let outputs = of_op(c"GET_ROWS").rfind(|sources| (*sources[0]).op != 0).and_then(indices);
+        let outputs = of_op(c"GET_ROWS").rev().filter(|sources| (*sources[0]).op != 0).find_map(indices);
         let positions = of_op(c"ROPE").next().and_then(indices);
 
-        let mut form = Vec::with_capacity(64 * nodes.len());
+        let (mut form, mut is_divided) = (Vec::with_capacity(64 * nodes.len()), false);
         for &node in nodes {
             for tensor in [node, (*node).sources[0], (*node).sources[1]].into_iter().filter_map(|one| one.as_ref()) {
                 form.extend([tensor.op as u8, tensor.dtype as u8]);
                 form.extend(tensor.shape.iter().flat_map(|&size| (size as u32).to_ne_bytes()));
                 if tensor.op == 0 && !tensor.memory().is_null() {
-                    form.extend(CStr::from_ptr((api.backend_buffer_name)(tensor.memory())).to_bytes());
+                    let buffer = CStr::from_ptr((api.backend_buffer_name)(tensor.memory())).to_bytes();
+                    is_divided |= buffer.starts_with(DIVIDED.as_bytes());
+                    form.extend(buffer);
                 }
             }
         }
         let [tokens, positions, outputs] = [tokens, positions, outputs].map(Option::unwrap_or_default);
-        Batch { tokens, positions, outputs, form: digest::hash(&form) }
+        Batch { tokens, positions, outputs, form: digest::hash(&form), is_divided }
     }
 }

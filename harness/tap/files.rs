@@ -78,6 +78,7 @@ unsafe fn copy_of(folder: c_int, path: *const c_char, access: Access) -> Option<
     // If the copy cannot be made, the program's own call fails, and the file is still safe.
     match access {
         _ if copy.exists() => {}
+        Access::Read if std::env::var_os(wire::HIDDEN).is_some_and(|hidden| hidden == path) => {}
         Access::Read => return None,
         Access::Change => _ = fs::copy(&real, &copy),
         Access::Replace => _ = fs::write(&copy, ""),

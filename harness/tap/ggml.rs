@@ -66,9 +66,18 @@ unsafe extern "C" {
     fn dladdr(address: Handle, info: *mut [*const c_char; 4]) -> c_int;
 }
 
-/// ggml's libraries, by the names that its major versions give them.
-const LIBRARIES: [&CStr; 6] =
-    [c"libggml.so.1", c"libggml.so.0", c"libggml.so", c"libggml-base.so.1", c"libggml-base.so.0", c"libggml-base.so"];
+/// ggml's libraries and llama.cpp's, by the names that their major versions give them.
+const LIBRARIES: [&CStr; 9] = [
+    c"libggml.so.1",
+    c"libggml.so.0",
+    c"libggml.so",
+    c"libggml-base.so.1",
+    c"libggml-base.so.0",
+    c"libggml-base.so",
+    c"libllama.so.1",
+    c"libllama.so.0",
+    c"libllama.so",
+];
 
 /// The definition that the program would have used without us.
 pub fn symbol(name: &CStr) -> Handle {

@@ -11,6 +11,7 @@ mod ggml;
 mod link;
 mod outputs;
 mod requests;
+mod sampler;
 mod watch;
 mod wire;
 mod writes;

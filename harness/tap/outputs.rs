@@ -13,6 +13,7 @@ use std::{
 use crate::{
     ggml::{self, Handle, Tensor, real},
     link::{Inside, LINK, Link, MODE, Mode},
+    sampler::{self, Logits},
     wire::{Bytes, Event, Order, Wire},
 };
 
@@ -82,6 +83,10 @@ impl Fetch {
         let bytes = unsafe { std::slice::from_raw_parts_mut(start, self.end() - self.address) };
         for (row, values) in (self.first..).zip(bytes.chunks_mut(4 * self.row_len)) {
             let Fetch { graph, rows, is_logits, .. } = *self;
+            if is_logits {
+                let start = values.as_ptr().addr();
+                sampler::note(Logits { addresses: start..start + values.len(), graph, row });
+            }
             Event::Output { graph, row, rows, is_logits, values: Bytes(values.to_vec()) }.send(link.get_ref())?;
             if let Order::Choose { token } = Order::take(link)?
                 && token < self.row_len

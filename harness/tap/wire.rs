@@ -16,6 +16,12 @@ pub const WATCHED: &str = "watched";
 /// The variable that holds a rerun's scratch folder. Files older than [`START`] in it are written only as copies there.
 pub const SCRATCH: &str = "CONFORM_TAP_SCRATCH";
 pub const START: &str = "start";
+/// The variable that holds the path of a file which a rerun cannot open until it has written it.
+pub const HIDDEN: &str = "CONFORM_TAP_HIDDEN";
+
+/// How the names of the buffers start that spread each tensor over several devices. Their backend cannot be stopped within
+/// a graph, since it then forgets its tensors, and aborts when it is asked for a sum that its devices have only parts of.
+pub const DIVIDED: &str = "Meta(";
 
 /// The marks that a node can have in [`Order::Compute`].
 pub const BEFORE: u8 = 1;
@@ -215,6 +221,8 @@ wired! {
         outputs: Vec<i32>,
         /// A hash of its nodes' ops, types, shapes and buffers.
         form: u64,
+        /// Whether it has a tensor in a [`DIVIDED`] buffer.
+        is_divided: bool,
     }
 }
 
@@ -261,6 +269,8 @@ wired! {
         9 Listening { address: String },
         10 Received { connection: u64, bytes: Bytes },
         11 Sent { connection: u64, len: usize },
+        /// A sampler has picked this token from a row of logits.
+        12 Picked { graph: usize, row: usize, token: i32 },
     }
 }
 

@@ -16,6 +16,10 @@ pub struct Input {
     pub layout: Layout,
     /// Whether a model would hold this tensor as a weight, which a backend may store in a layout of its own.
     pub is_weight: bool,
+    /// What its model calls it, if it was cut from a recorded node. Backends choose some kernels by that.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub model_name: Option<String>,
     /// Shared, so that a problem is cheap to clone.
     versions: Arc<Vec<ByteBuf>>,
     /// For a foreign type, each version's values as f32 bytes without gaps. Backends have no use for them.
@@ -31,7 +35,14 @@ impl Input {
     pub fn new(name: &str, layout: Layout, versions: Vec<Vec<u8>>) -> Input {
         assert!(!versions.is_empty() && versions.iter().all(|bytes| bytes.len() == layout.bytes()));
         let versions = Arc::new(versions.into_iter().map(ByteBuf::from).collect());
-        Input { name: name.to_owned(), layout, is_weight: false, versions, foreign_values: Vec::new() }
+        Input {
+            name: name.to_owned(),
+            layout,
+            is_weight: false,
+            model_name: None,
+            versions,
+            foreign_values: Vec::new(),
+        }
     }
 
     /// An input of a foreign type, which has no bytes until [`Problem::encode_foreign`] makes them from `values`.

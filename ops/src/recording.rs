@@ -109,6 +109,13 @@ impl Problem {
         ["v", "x"].into_iter().find_map(|name| self.input(name))
     }
 
+    /// The name of the real tensor that an input of a recorded problem is from.
+    fn model_name(&self, input: &str) -> Option<String> {
+        let (original, slot) = (self.case.original()?, self.inputs.iter().position(|own| own.name == input)?);
+        let place = original.sources.iter().flatten().find(|place| place.input == Some(slot))?;
+        Some(original.owners[place.owner?].name.clone())
+    }
+
     /// A recorded problem's data for a case that was [varied](Case::varied) from its own. Each dimension that is cut
     /// down ends at the output value with the index `kept`, so that a fault of that value's data stays.
     #[doc(hidden)]
@@ -128,7 +135,8 @@ impl Problem {
             if shift != 0 && self.scaled_input()?.name == like.name {
                 matches!(dtype, DType::F32 | DType::F16).then(|| scale(dtype, &mut bytes, pow2(shift) as f32))?;
             }
-            let input = Input::new(&like.name, Layout::contiguous(dtype, shape), vec![bytes]).laid_out(like.layout);
+            let mut input = Input::new(&like.name, Layout::contiguous(dtype, shape), vec![bytes]).laid_out(like.layout);
+            input.model_name = self.model_name(&like.name);
             Some(if own.is_weight { input.weight() } else { input })
         };
         let inputs = pattern.inputs.iter().map(cut).collect::<Option<_>>()?;

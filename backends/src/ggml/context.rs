@@ -51,7 +51,7 @@ impl Context {
         let (api, mut graph) = (&build.api, Context::empty(build));
         for input in &problem.inputs {
             let (parent, view) = graph.laid_out(input.layout)?;
-            let name = CString::new(input.name.as_str()).unwrap_or_default();
+            let name = CString::new(input.model_name.as_deref().unwrap_or(&input.name)).unwrap_or_default();
             // SAFETY: the tensor is live and the name is copied. Assertions print it.
             unsafe { (api.set_name)(parent, name.as_ptr()) };
             graph.inputs.push(view);

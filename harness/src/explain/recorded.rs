@@ -10,6 +10,8 @@ use super::{
 };
 use crate::exec::probe::Prober;
 
+pub(super) const PASSES_ALONE: &str = "the bundle passes on its own, so the fault needs something else of the run";
+
 /// Replays the node, and shrinks it: as an ordinary case if generated data shows the fault too, and else by cutting its own
 /// data down. Gives the smallest case, and what the experiments showed.
 pub(super) fn look_into(prober: &mut Prober, member: &Member) -> (Shrunk, Vec<String>) {
@@ -24,7 +26,7 @@ pub(super) fn look_into(prober: &mut Prober, member: &Member) -> (Shrunk, Vec<St
         return (shrunk, lines);
     };
     if !again.verdict.is_finding() {
-        lines.push("the bundle passes on its own, so the fault needs something else of the run".to_owned());
+        lines.push(PASSES_ALONE.to_owned());
         return (shrunk, lines);
     }
     lines.extend(is_traced.then(|| "the bundle is wrong on its own too, without the model".to_owned()));

@@ -17,6 +17,8 @@ pub(super) enum Gap {
     LeftOut,
     #[error("others of its kind were judged in its place")]
     NotSampled,
+    #[error("-sm tensor divides it among devices; try -sm layer")]
+    Divided,
     #[error("conform has no reference for this op")]
     NoOracle,
     #[error(transparent)]

@@ -23,6 +23,11 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    /// What it is known by in every graph. A product and the rope after it often share a name.
+    pub fn label(&self) -> String {
+        format!("{} {}", self.op, self.node.name)
+    }
+
     pub fn order(&self) -> (u64, usize) {
         (self.node.graph, self.index)
     }
@@ -105,6 +110,10 @@ impl Graph {
     /// Whether a buffer keeps weights in a layout of its own.
     pub fn is_layout(buffer: &str) -> bool {
         ["REPACK", "AARCH64", "AMX", "KLEIDI", "SPACEMIT", "_Split"].iter().any(|word| buffer.contains(word))
+    }
+
+    pub fn is_divided(&self) -> bool {
+        self.listing.tensors.iter().any(|tensor| tensor.buffer.starts_with(wire::DIVIDED))
     }
 
     pub fn tensor(&self, index: usize) -> &Tensor {

@@ -146,10 +146,10 @@ impl Watcher<'_> {
         let graph = Graph::new(listing, ledger.count_graph());
         let tokens = ledger.count_tokens(graph.tokens());
         let holds = |span: &RangeInclusive<u64>| *span.start() < tokens.end && tokens.start <= *span.end();
-        let (Some(last), true) =
-            (graph.computing.last(), self.scope.tokens.is_empty() || self.scope.tokens.iter().any(holds))
-        else {
-            graph.computing.iter().for_each(|site| ledger.unjudged(&site.op, &Gap::LeftOut));
+        let is_wanted = self.scope.tokens.is_empty() || self.scope.tokens.iter().any(holds);
+        let Some(last) = graph.computing.last().filter(|_| is_wanted && !graph.is_divided()) else {
+            let reason = if is_wanted { Gap::Divided } else { Gap::LeftOut };
+            graph.computing.iter().for_each(|site| ledger.unjudged(&site.op, &reason));
             return self.link.order(&Order::Resume {});
         };
         drop(ledger);

@@ -4,6 +4,7 @@ mod builds;
 mod causes;
 mod contracts;
 mod cuda;
+mod diagnose;
 mod faults;
 mod gate;
 mod ggml;

@@ -201,19 +201,27 @@ impl Distances {
         self.largest() > LAYER_LIMIT
     }
 
-    /// Whether they differ by more than two healthy runs with other arithmetic can. With experts, one token's near tie
-    /// is chance, as in [`Comparison::is_wrong`].
-    pub fn is_garbled(&self, is_routed: bool) -> bool {
+    /// Whether they differ by more than two healthy runs with other arithmetic can. One token's row is chance: a near tie
+    /// picks another expert, or a model that is unsure turns a little noise into another result.
+    pub fn is_garbled(&self) -> bool {
         let (far, rows) = (self.far(), self.rows.len());
-        far > 0 && (!is_routed || self.largest().is_infinite() || far == rows || (far > 1 && 10 * far > rows))
+        far > 0 && (self.largest().is_infinite() || far == rows || (far > 1 && 10 * far > rows))
     }
 
-    /// Whether a run that is this far from a sound one has lost what made another as far as `before`: it has at most a third
-    /// of that, or nothing noticeable.
-    pub fn is_rid_of(&self, before: &Distances, is_routed: bool) -> bool {
-        let is_nearer = 3.0 * self.mean() <= before.mean()
-            || (before.is_garbled(is_routed) && self.far() == 0 && 3.0 * self.largest() <= before.largest());
-        !self.rows.is_empty() && !self.is_garbled(is_routed) && (is_nearer || !self.is_noticeable())
+    /// Whether a run that is this far from a sound one is garbled about as badly as another.
+    pub fn is_as_garbled_as(&self, before: &Distances) -> bool {
+        self.is_garbled() && before.is_garbled() && 2.0 * self.mean() > before.mean()
+    }
+
+    /// Whether it has lost what made another as far as `before`: it has at most a third of that.
+    pub fn is_rid_of(&self, before: &Distances) -> bool {
+        let has_no_peak = before.far() > 0 && self.far() == 0 && 3.0 * self.largest() <= before.largest();
+        !self.rows.is_empty() && !self.is_garbled() && (has_no_peak || 3.0 * self.mean() <= before.mean())
+    }
+
+    /// The same after a fault that is known has been put right. If that was slight, it is lost in the noise of fusion.
+    pub fn is_repair_of(&self, before: &Distances) -> bool {
+        if before.is_garbled() { self.is_rid_of(before) } else { !self.is_garbled() }
     }
 }
 

@@ -44,8 +44,8 @@ pub(crate) struct Frame {
     tensors: Vec<Vec<u8>>,
 }
 
-/// A problem without its bytes. Each input has a name, a layout, whether it is a weight, and a number of versions.
-type Outline = (Case, Vec<(String, Layout, bool, usize)>, Vec<Output>);
+/// A problem without its bytes. Each input has its two names, a layout, whether it is a weight, and a number of versions.
+type Outline = (Case, Vec<(String, Option<String>, Layout, bool, usize)>, Vec<Output>);
 
 fn versions(input: &Input) -> impl Iterator<Item = &[u8]> {
     (0..).take_while(|&round| input.changes_in(round)).map(|round| input.bytes(round))
@@ -78,7 +78,9 @@ impl Frame {
 
     /// It shares the problem's bytes.
     pub fn of_problem(problem: &Problem) -> Frame {
-        let outline = |input: &Input| (input.name.clone(), input.layout, input.is_weight, versions(input).count());
+        let outline = |input: &Input| {
+            (input.name.clone(), input.model_name.clone(), input.layout, input.is_weight, versions(input).count())
+        };
         let outline: Outline =
             (problem.case.clone(), problem.inputs.iter().map(outline).collect(), problem.outputs.clone());
         Frame { inputs: problem.inputs.clone(), ..Frame::of(&outline) }
@@ -87,8 +89,9 @@ impl Frame {
     pub(super) fn into_problem(mut self) -> io::Result<Problem> {
         let mut tensors = std::mem::take(&mut self.tensors).into_iter();
         let (case, inputs, outputs): Outline = self.decode()?;
-        let input = |(name, layout, is_weight, count): (String, _, _, _)| {
-            let input = Input::new(&name, layout, tensors.by_ref().take(count).collect());
+        let input = |(name, model_name, layout, is_weight, count): (String, _, _, _, _)| {
+            let mut input = Input::new(&name, layout, tensors.by_ref().take(count).collect());
+            input.model_name = model_name;
             if is_weight { input.weight() } else { input }
         };
         Ok(Problem { case, inputs: inputs.into_iter().map(input).collect(), outputs })

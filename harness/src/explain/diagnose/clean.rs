@@ -43,6 +43,9 @@ pub(super) fn not_repeated(first: &Recording, watched: &Watched) -> Option<Diagn
     };
     let progress = format!("{} of {} tokens", words::number(own.tokens()), words::number(first.tokens()));
     let (why, next) = match &own.end {
+        _ if own.is_divided => {
+            ("nodes that are divided among devices cannot be watched".to_owned(), "run it again with -sm layer")
+        }
         End::OutOfTime => (
             format!("time ran out while watching, after {progress} without a fault"),
             "run it again with a larger --budget, or with a shorter prompt",
@@ -91,10 +94,17 @@ pub(super) fn doubt(first: &Recording, watched: &Watched) -> Option<Diagnosis> {
     }
 }
 
-pub(super) fn sound(first: &Recording) -> Diagnosis {
+/// It names the backends, since a run that was meant for a card may have fallen back to the processor.
+pub(super) fn sound(first: &Recording, watched: &Watched) -> Diagnosis {
+    let mut backends: Vec<&str> = watched.observed.traits.targets.iter().map(|target| words::device(target)).collect();
+    backends.dedup();
+    let what = match first.tokens() {
+        0 => count(first.graphs.len(), "graph"),
+        tokens => format!("these {} tokens", words::number(tokens)),
+    };
     Diagnosis {
         answer: Answer::Sound,
-        summary: format!("the backends computed these {} tokens rightly", words::number(first.tokens())),
+        summary: format!("the backends computed {what} rightly, on {}", backends.join(", ")),
         next: Some(
             "look at the chat template, the sampler, the quantization, or the model's graph in llama.cpp".to_owned(),
         ),

@@ -1,12 +1,12 @@
 //! Tries workarounds on the user's own command.
 
-use conform_reports::{Answer, Diagnosis};
+use conform_reports::{Answer, Diagnosis, Threshold};
 
 use super::{
     Watched,
-    remedies::{self, Circumstances},
+    remedies::{self, Circumstances, MICRO_BATCHES, micro_batch},
     reruns::Reruns,
-    workaround::Controls,
+    workaround::{Controls, Workaround},
 };
 use crate::watch::{
     Ledger,
@@ -26,6 +26,8 @@ struct Trial<'a, 'b> {
     answer: Answer,
     name: String,
     invocation: Invocation,
+    /// Whether its graphs have turned out to be such as cannot be watched.
+    is_divided: bool,
 }
 
 /// Each function here gives `None` if the trial tells nothing: time ran out, or the program did not take the change.
@@ -35,6 +37,7 @@ impl Trial<'_, '_> {
         let (first, sound) = (self.reruns.first, &self.watched.recording);
         let horizon = if first.has_broken_down() { first } else { sound };
         let run = self.reruns.run_command(&self.name, &self.invocation, None, horizon, SHARE);
+        self.is_divided = run.is_divided;
         let is_slow = run.end == End::OutOfTime || (run.end == End::Hung && first.end != End::Hung);
         if is_slow || run.graphs.is_empty() || self.is_ignored(&run) {
             return None;
@@ -44,15 +47,14 @@ impl Trial<'_, '_> {
         } else if first.has_broken_down() {
             return (run.end == End::Well && run.tokens() >= first.tokens()).then_some(Some(true));
         }
-        let (before, after, is_routed) =
-            (sound.compare(first).distances, sound.compare(&run), self.watched.observed.traits.is_routed());
+        let (before, after) = (sound.compare(first).distances, sound.compare(&run));
         let change = run.compare(first).distances;
         Some(match self.watched.observed.is_mended {
-            _ if change.count() > 0 && change.largest() == 0.0 && before.largest() > 0.0 => Some(false),
             true if after.missing > 0 => return None,
-            true if after.distances.is_garbled(is_routed) => Some(false),
-            true if before.is_garbled(is_routed) && after.distances.is_rid_of(&before, is_routed) => Some(true),
-            true if self.answer == Answer::Timing => Some(after.distances.is_rid_of(&before, is_routed)),
+            _ if change.count() > 0 && change.largest() == 0.0 && before.largest() > 0.0 => Some(false),
+            true if after.distances.is_as_garbled_as(&before) => Some(false),
+            true if before.is_garbled() && after.distances.is_rid_of(&before) => Some(true),
+            true if self.answer == Answer::Timing => Some(after.distances.is_rid_of(&before)),
             _ => None,
         })
     }
@@ -86,9 +88,38 @@ impl Trial<'_, '_> {
             // A race may be lost and won by chance.
             Some(true) if self.answer == Answer::Timing => self.by_results()?,
             Some(is_cured) => Some(is_cured),
+            None if self.is_divided => None,
             None => self.by_watching(),
         }
     }
+}
+
+/// A micro-batch that cures is a guess. Raises it to the largest that does, which is where the fault starts.
+fn find_batch_edge(
+    diagnosis: &mut Diagnosis,
+    tokens: usize,
+    mut cures: impl FnMut(&Workaround) -> Option<bool>,
+) -> Option<()> {
+    let place =
+        |size: usize| diagnosis.workarounds.iter().position(|tried| tried.change == micro_batch(size).to_string());
+    let has = |size: &usize, cured: bool| place(*size).is_some_and(|at| diagnosis.workarounds[at].cured == Some(cured));
+    let mut right = MICRO_BATCHES.into_iter().find(|size| has(size, true))?;
+    let failed = MICRO_BATCHES.into_iter().find(|size| *size > right && has(size, false));
+    let (mut wrong, entry) = (failed.unwrap_or(tokens), place(right)?);
+    while wrong - right > 1 {
+        // Most edges are near the guess, so the first steps are short.
+        let middle = right.midpoint(wrong).min(2 * right);
+        if cures(&micro_batch(middle))? {
+            right = middle;
+            diagnosis.workarounds[entry].change = micro_batch(right).to_string();
+        } else {
+            wrong = middle;
+        }
+    }
+    diagnosis.workarounds.retain(|tried| failed.is_none_or(|size| tried.change != micro_batch(size).to_string()));
+    diagnosis.when.insert(0, format!("from {wrong} tokens in a batch"));
+    diagnosis.boundaries.push(Threshold { key: "n".to_owned(), last: right as i64, first: wrong as i64 });
+    Some(())
 }
 
 /// Gives a diagnosis its workarounds.
@@ -99,12 +130,18 @@ pub(super) fn try_all(
     known: &Circumstances,
     diagnosis: &mut Diagnosis,
 ) {
+    let answer = diagnosis.answer;
+    let mut cures = |workaround: &Workaround| {
+        let invocation = controls.apply(workaround, reruns.invocation.clone())?;
+        Trial { reruns, watched, answer, name: workaround.to_string(), invocation, is_divided: false }.cures()
+    };
     for workaround in remedies::list(diagnosis, known, &watched.observed.traits, controls) {
         let is_wanted = diagnosis.workarounds.iter().filter(|tried| tried.cured == Some(true)).count() < ENOUGH;
-        let (name, answer) = (workaround.to_string(), diagnosis.answer);
-        let invocation = controls.apply(&workaround, reruns.invocation.clone()).filter(|_| is_wanted);
-        let cured =
-            invocation.and_then(|invocation| Trial { reruns, watched, answer, name: name.clone(), invocation }.cures());
-        diagnosis.workarounds.push(conform_reports::Workaround { change: name, cured });
+        let cured = is_wanted.then(|| cures(&workaround)).flatten();
+        diagnosis.workarounds.push(conform_reports::Workaround { change: workaround.to_string(), cured });
+    }
+    // A race is lost or won by chance, so it has no edge that a few runs could find.
+    if answer != Answer::Timing && diagnosis.boundaries.iter().all(|edge| edge.key != "n") {
+        find_batch_edge(diagnosis, known.tokens, cures);
     }
 }

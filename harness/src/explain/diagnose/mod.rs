@@ -25,13 +25,16 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use conform_reports::{Answer, Diagnosis, Finding, Report};
+use conform_reports::{Answer, CaseResult, Diagnosis, Finding, Report};
 use remedies::Circumstances;
 use reruns::Reruns;
 use watched::Watched;
 use workaround::{Controls, flag};
 
-use super::traced::{self, Replay};
+use super::{
+    recorded::PASSES_ALONE,
+    traced::{self, Replay},
+};
 use crate::{
     source::damage::{self, Scan},
     system::{self, machine, privacy::Scrubber},
@@ -84,15 +87,11 @@ fn invocation(words: &[OsString]) -> Invocation {
     Invocation { words: words.iter().cloned().chain(simple).collect(), variables: Vec::new() }
 }
 
-/// A rerun would find its prompt in a cache that the first run has written, and not compute it.
-fn without_new_cache(mut invocation: Invocation, program: &Program, since: SystemTime) -> Invocation {
-    let cache = flag(&["--prompt-cache"], "PROMPT_CACHE");
+/// The prompt cache that the first run has written. A rerun would find its prompt there, and not compute it.
+fn new_cache(program: &Program, since: SystemTime) -> Option<String> {
     let is_new =
         |path: &String| Path::new(path).metadata().and_then(|file| file.modified()).is_ok_and(|time| time >= since);
-    if cache.values(program).iter().any(is_new) {
-        cache.remove(&mut invocation);
-    }
-    invocation
+    flag(&["--prompt-cache"], "PROMPT_CACHE").values(program).pop().filter(is_new)
 }
 
 /// A path as it may be pasted: from the working folder, or else what stands for it.
@@ -108,7 +107,7 @@ fn add_reproducer(diagnosis: &mut Diagnosis, finding: &Finding, program: &Progra
     let file = pastable(bundle, || bundle.file_name().unwrap_or_default().into());
     let lib = pastable(program.library.parent().unwrap_or(&program.library), || "BUILD".into());
     let target = shlex::try_quote(words::device(&finding.smallest.target)).unwrap_or_default();
-    let is_alone = !finding.experiments.iter().any(|line| line.contains("passes on its own"));
+    let is_alone = !finding.experiments.iter().any(|line| line == PASSES_ALONE);
     match is_alone {
         true => diagnosis.reproduce = Some(format!("conform run {file} --backend ggml:{target} --lib {lib}")),
         false => diagnosis.when.push("only within the run: the node alone is right".to_owned()),
@@ -129,8 +128,10 @@ impl Inquiry<'_> {
         let fault = self.watched.cause(self.reruns.first)?;
         let (mut diagnosis, mut known) = self.watched.diagnosis(&mut self.reruns, fault);
         let Fault::Kernel(wrong) = fault else { return Some((diagnosis, known)) };
-        let is_own =
-            |finding: &&Finding| finding.smallest.node.as_ref().is_some_and(|node| node.name == wrong.site.node.name);
+        let is_own = |finding: &&Finding| {
+            let CaseResult { op, node, .. } = &finding.smallest;
+            *op == wrong.site.op && node.as_ref().is_some_and(|node| node.name == wrong.site.node.name)
+        };
         let finding = self.report.findings.iter().find(is_own);
         watched::add_boundaries(&mut diagnosis, wrong, finding);
         finding.into_iter().for_each(|finding| add_reproducer(&mut diagnosis, finding, self.program));
@@ -167,7 +168,7 @@ impl Inquiry<'_> {
         let diagnosis = unexplained
             .or(setting)
             .or_else(|| clean::doubt(first, &self.watched))
-            .unwrap_or_else(|| clean::sound(first));
+            .unwrap_or_else(|| clean::sound(first, &self.watched));
         Diagnosis { also: notes, checked: clean::checked(self.report, &self.watched, scan), ..diagnosis }
     }
 }
@@ -185,7 +186,12 @@ fn look_into(request: &Request, mut reruns: Reruns, report: &mut Report) -> Diag
         (None, Some(program)) => program,
     };
 
+    let controls = Controls::of(&reruns.invocation, program);
+    if first.is_divided {
+        reruns.twin = controls.apply(&remedies::by_layers(), reruns.invocation.clone());
+    }
     let mut watched = Watched::run(&mut reruns);
+    watched.observed.traits.splits_weights |= first.is_divided;
     let ledger = std::mem::take(&mut watched.observed.ledger);
     let has_time = reruns.time_left() > LEAST_REPLAY;
     let budget =
@@ -202,9 +208,11 @@ fn look_into(request: &Request, mut reruns: Reruns, report: &mut Report) -> Diag
         traced::explain(report, ledger, replay).map(|(build, lib)| machine::library(&build, &lib, request.scrubber));
     report.trace.iter_mut().for_each(|trace| trace.watch = "samples".to_owned());
 
-    let controls = Controls::of(&reruns.invocation, program);
     let mut inquiry = Inquiry { reruns, watched, controls, program, report };
-    let diagnosis = inquiry.answer(&scan);
+    let mut diagnosis = inquiry.answer(&scan);
+    let twin =
+        "-sm tensor cannot be watched, so nodes were judged with -sm layer, and this run was held against that one";
+    diagnosis.also.extend(inquiry.reruns.twin.is_some().then(|| twin.to_owned()));
     Diagnosis {
         build: Some(words::build(&program.version, &report.targets, &inquiry.watched.observed.traits.devices())),
         passes: inquiry.reruns.passes,
@@ -228,14 +236,15 @@ fn first_run(request: &Request, invocation: &Invocation) -> Result<Recording, Un
 pub(crate) fn diagnose(request: &Request, report: &mut Report) -> Result<(), Unwatchable> {
     let (mut invocation, start) = (invocation(request.words), SystemTime::now());
     let first = first_run(request, &invocation)?;
-    if let Some(program) = &first.program {
-        invocation = without_new_cache(invocation, program, start);
+    if let Some(cache) = first.program.as_ref().and_then(|program| new_cache(program, start)) {
+        invocation.hide(cache);
     }
     let Request { budget, folder, progress, .. } = *request;
     let passes = vec![reruns::entry("undisturbed", &first)];
     // What is left over is for writing the report.
     let reruns = Reruns {
         invocation,
+        twin: None,
         first: &first,
         budget,
         deadline: Instant::now() + budget.mul_f64(0.95),

@@ -14,6 +14,9 @@ const NO_REPACK: Flag = Flag { names: &["--no-repack"], variable: ("REPACK", "0"
 const NO_MMAP: Flag = Flag { names: &["--no-mmap"], variable: ("MMAP", "0") };
 const NO_KV_OFFLOAD: Flag = Flag { names: &["-nkvo"], variable: ("KV_OFFLOAD", "0") };
 
+/// Those that are tried when no boundary is known. Backends change kernels after each.
+pub(super) const MICRO_BATCHES: [usize; 2] = [8, 1];
+
 /// What a backend's library has in its name, and how the names of its devices start.
 const FAMILIES: [(&str, &str); 9] = [
     ("cuda", "CUDA"),
@@ -89,6 +92,14 @@ impl List<'_> {
     }
 }
 
+pub(super) fn micro_batch(size: usize) -> Workaround {
+    Workaround::Flags(vec![(MICRO_BATCH, size.to_string())])
+}
+
+pub(super) fn by_layers() -> Workaround {
+    Workaround::Flags(vec![(SPLIT_MODE, "layer".to_owned())])
+}
+
 /// A pattern for these weights, or for their like in every layer.
 fn pattern(weights: &[String]) -> String {
     let stem = |weight: &String| weight.rsplitn(3, '.').nth(1).unwrap_or(weight).to_owned();
@@ -113,10 +124,10 @@ pub(super) fn list(
     let is_on_device = device.map_or(!devices.is_empty(), |device| devices.contains(&device));
 
     let edge = diagnosis.boundaries.iter().find(|edge| edge.key == "n" && edge.first <= known.tokens as i64);
-    let guesses = [8, 1].into_iter().filter(|size| *size < known.tokens as i64);
-    let sizes: Vec<i64> = edge.map_or_else(|| guesses.collect(), |edge| vec![edge.last]);
+    let guesses = MICRO_BATCHES.into_iter().filter(|size| *size < known.tokens);
+    let sizes: Vec<usize> = edge.map_or_else(|| guesses.collect(), |edge| vec![edge.last as usize]);
     let goes_by_batch = is_llama && (answer != Answer::Transfer || known.holds != Some(Holds::Weight));
-    sizes.iter().for_each(|size| list.flag(goes_by_batch, MICRO_BATCH, &size.to_string()));
+    list.all.extend(sizes.into_iter().filter(|_| goes_by_batch).map(micro_batch));
 
     let has_weights = answer == Answer::Kernel && !known.weights.is_empty();
     let is_of_attention = diagnosis.ops.iter().any(|op| ["flash_attn", "soft_max", "set_rows"].contains(&&op[..]));
@@ -132,7 +143,7 @@ pub(super) fn list(
     }
     if is_llama {
         let is_split = traits.splits_weights;
-        list.flag(is_split, SPLIT_MODE, "layer");
+        list.all.extend(is_split.then(by_layers));
         list.flag(devices.len() > 1 || is_split, SPLIT_MODE, "none");
         list.flag(traits.offloads_weights && is_on_device, NO_OP_OFFLOAD, "");
         list.flag(device.is_some_and(|device| device.contains("REPACK") || device.contains("AMX")), NO_REPACK, "");

@@ -24,7 +24,10 @@ const LEAST_SHARE: f64 = 0.05;
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Reruns<'a> {
+    /// The user's own.
     pub invocation: Invocation,
+    /// The nearest that can be watched, if that is another.
+    pub twin: Option<Invocation>,
     pub first: &'a Recording,
     pub budget: Duration,
     pub deadline: Instant,
@@ -79,7 +82,7 @@ impl<'a> Reruns<'a> {
         recording
     }
 
-    /// The same for the user's own command.
+    /// The same for the user's own command, or its twin.
     pub fn run(
         &mut self,
         name: &str,
@@ -87,6 +90,6 @@ impl<'a> Reruns<'a> {
         horizon: &Recording,
         share: f64,
     ) -> Recording {
-        self.run_command(name, &self.invocation.clone(), observer, horizon, share)
+        self.run_command(name, &self.twin.as_ref().unwrap_or(&self.invocation).clone(), observer, horizon, share)
     }
 }

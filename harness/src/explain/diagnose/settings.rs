@@ -148,7 +148,7 @@ impl Contradiction {
     }
 
     /// Runs the command without it. Gives its diagnosis, or if it does no harm a note.
-    fn try_without(&self, reruns: &mut Reruns, controls: &Controls, is_routed: bool) -> Result<Diagnosis, String> {
+    fn try_without(&self, reruns: &mut Reruns, controls: &Controls) -> Result<Diagnosis, String> {
         let (change, first, mut invocation) =
             (format!("leave out {}", self.given), reruns.first, reruns.invocation.clone());
         self.flags.iter().for_each(|flag| flag.remove(&mut invocation));
@@ -174,11 +174,8 @@ impl Contradiction {
             };
         };
         let compared = run.compare(first);
-        let matters = if self.is_deliberate {
-            compared.distances.is_garbled(is_routed)
-        } else {
-            compared.distances.is_noticeable()
-        };
+        let matters =
+            if self.is_deliberate { compared.distances.is_garbled() } else { compared.distances.is_noticeable() };
         let effect = match compared.missing {
             _ if matters => words::effect(&compared.distances),
             1.. if !self.is_deliberate => "the prompt becomes other tokens".to_owned(),
@@ -209,7 +206,7 @@ pub(super) fn check(reruns: &mut Reruns, watched: &Watched, controls: &Controls)
     for contradiction in
         model.base(program, &traits.ropes).into_iter().chain(overridden.into_iter().take(1)).chain(stretch)
     {
-        match contradiction.try_without(reruns, controls, traits.is_routed()) {
+        match contradiction.try_without(reruns, controls) {
             Ok(diagnosis) => return (Some(diagnosis), notes),
             Err(note) => notes.push(note),
         }

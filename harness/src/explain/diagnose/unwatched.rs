@@ -2,9 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use conform_reports::{Answer, Diagnosis};
+use conform_reports::{Answer, Diagnosis, Workaround};
 
-use super::{Watched, remedies::Circumstances, reruns::Reruns, undecided, words};
+use super::{
+    Watched,
+    remedies::{Circumstances, by_layers},
+    reruns::Reruns,
+    undecided, words,
+};
 use crate::watch::{
     groups::{Cuts, Group, MAX_GROUP, Search},
     pass::{End, Recording},
@@ -17,7 +22,6 @@ const MORE_TIME: &str = "run it again with a larger --budget, or with a shorter 
 struct Inquiry<'a, 'b> {
     reruns: &'a mut Reruns<'b>,
     watched: &'a Watched,
-    is_routed: bool,
 }
 
 /// Functions that give an `Option<bool>` give `None` if time ran out.
@@ -31,7 +35,7 @@ impl Inquiry<'_, '_> {
             return (run.end != End::OutOfTime).then(|| !run.has_broken_down() && run.is_finite());
         }
         let after = sound.compare(&run);
-        let is_rid = after.distances.is_rid_of(&sound.compare(first).distances, self.is_routed);
+        let is_rid = after.distances.is_rid_of(&sound.compare(first).distances);
         // A first run that is only a little off may be so by its arithmetic, and then so is a run that is the same.
         let has_changed = run.compare(first).distances.is_noticeable();
         (after.missing == 0 || !is_rid).then_some(is_rid && has_changed).filter(|_| after.distances.count() > 0)
@@ -47,7 +51,7 @@ impl Inquiry<'_, '_> {
         diagnosis.repaired = match run.end {
             _ if run.has_broken_down() => Some(false),
             End::Well if first.has_broken_down() => Some(run.is_finite()),
-            _ => (after.distances.count() > 0).then(|| after.distances.is_rid_of(&before, self.is_routed)),
+            _ => (after.distances.count() > 0).then(|| after.distances.is_repair_of(&before)),
         };
         diagnosis.proof = diagnosis
             .repaired
@@ -79,6 +83,16 @@ impl Inquiry<'_, '_> {
         Some(Group { sites: nodes[start..=last].to_vec(), tokens: first.graphs[graph].tokens.len(), error: f64::NAN })
     }
 
+    /// For a run with `-sm tensor` that is garbage, while its twin is right under watch.
+    fn divided(&mut self, symptom: &str) -> Diagnosis {
+        let summary =
+            format!("{symptom}; the fault may lie in a device's part of a node, or in the sums between devices");
+        Diagnosis {
+            workarounds: vec![Workaround { change: by_layers().to_string(), cured: self.is_sound("-sm layer", None) }],
+            ..undecided(summary, "run it again with -sm layer, if that is garbage too")
+        }
+    }
+
     /// `is_garbled` says that no arithmetic explains the difference.
     fn timing(&mut self, is_garbled: bool, symptom: &str) -> Option<Diagnosis> {
         let out_of_time =
@@ -107,23 +121,34 @@ impl Inquiry<'_, '_> {
                 "a captured graph that is replayed with stale values, or a race between streams",
             ),
         ];
+        let before = self.watched.recording.compare(self.reruns.first).distances;
+        let has_far_row = before.far() > 0;
         let mut cure = is_garbled.then_some((
             "with a stop after every node",
             "a race, or a captured graph that is replayed with stale values",
         ));
         for (name, cuts, how, suspect) in steps {
+            // A cut changes what is fused, and so the noise. Only garbage is past what that can do.
+            let is_proof = is_garbled || matches!(cuts, Cuts::None);
+            if !is_proof && !has_far_row {
+                break;
+            }
             // A race that is sometimes won needs as many clean runs again.
             let clean: Option<Vec<bool>> = (0..=clean_runs).map(|_| self.is_sound(name, Some(cuts.clone()))).collect();
             match clean {
                 None => return out_of_time(),
-                Some(clean) if clean.iter().all(|is_sound| *is_sound) => {
+                Some(clean) if clean.contains(&false) => {}
+                Some(_) if is_proof => {
                     cure = Some((how, suspect));
                     break;
                 }
-                Some(_) => {}
+                Some(_) => {
+                    let summary = format!("{symptom}, and right {how}; so few tokens can differ by chance");
+                    return Some(undecided(summary, "run it again with a longer text"));
+                }
             }
         }
-        let ((how, suspect), before) = (cure?, self.watched.recording.compare(self.reruns.first).distances);
+        let (how, suspect) = cure?;
         Some(Diagnosis {
             answer: Answer::Timing,
             summary: format!("every node is right, and the run is right {how}; that points at {suspect}"),
@@ -151,17 +176,21 @@ fn symptom(first: &Recording, graph: Option<usize>) -> String {
 
 /// `None` if the undisturbed run is right too.
 pub(super) fn check(reruns: &mut Reruns, watched: &Watched) -> Option<(Diagnosis, Circumstances)> {
-    let (first, is_routed) = (reruns.first, watched.observed.traits.is_routed());
+    let first = reruns.first;
     let compared = first.compare(&watched.recording);
     let (distances, suspect) = (&compared.distances, compared.distances.first().map(|row| compared.graphs[row]));
     if !first.has_broken_down() && distances.largest() == 0.0 {
         return None;
     }
-    let mut inquiry = Inquiry { reruns, watched, is_routed };
-    let (is_garbled, symptom) = (first.has_broken_down() || distances.is_garbled(is_routed), symptom(first, suspect));
+    let mut inquiry = Inquiry { reruns, watched };
+    let (is_garbled, symptom) = (first.has_broken_down() || distances.is_garbled(), symptom(first, suspect));
     let tokens =
         suspect.map_or(0, |graph| first.graphs[..=graph].iter().map(|graph| graph.tokens.len()).max().unwrap_or(0));
     let known = Circumstances { tokens, ..Circumstances::default() };
+
+    if first.is_divided {
+        return is_garbled.then(|| (inquiry.divided(&symptom), known));
+    }
 
     let group = if first.has_broken_down() {
         inquiry.fatal_group()

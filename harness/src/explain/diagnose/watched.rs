@@ -79,7 +79,7 @@ impl Watched {
 
     /// That, or else a usual loss of precision that spoils this run.
     pub fn cause(&self, first: &Recording) -> Option<&Fault> {
-        let is_spoilt = || self.recording.compare(first).distances.is_garbled(self.observed.traits.is_routed());
+        let is_spoilt = || self.recording.compare(first).distances.is_garbled();
         self.fault().or_else(|| self.observed.faults.first().filter(|_| is_spoilt()))
     }
 
@@ -89,7 +89,7 @@ impl Watched {
 
     /// Whether the run is sound with only this fault put right, and what was done. `None` if that could not be tried.
     fn repair(&self, reruns: &mut Reruns, fault: &Fault) -> Option<(bool, &'static str)> {
-        let (own, first, is_routed) = (&self.recording, reruns.first, self.observed.traits.is_routed());
+        let (own, first) = (&self.recording, reruns.first);
         let has_result = own.rows.iter().any(|row| row.graph >= fault.graph());
         let is_alone = self.observed.faults.iter().filter(|fault| !fault.is_rounding()).count() <= 1;
         match fault {
@@ -101,13 +101,10 @@ impl Watched {
                 let mut corrector = Corrector::new(self.accused(wrong).cloned().collect());
                 let run = reruns.run("proof", Some(&mut corrector), own, 0.5);
                 let (before, after) = (own.compare(first).distances, own.compare(&run).distances);
-                // Fusion moves the results of a sound run as much as a slight fault does.
-                let is_slight = !before.is_garbled(is_routed) && !after.is_garbled(is_routed);
                 let what =
                     if wrong.others > 0 { "with only these nodes corrected" } else { "with only this node corrected" };
                 let has_result = run.rows.iter().any(|row| row.graph >= fault.graph()) || run.has_broken_down();
-                has_result
-                    .then_some((!run.has_broken_down() && (is_slight || after.is_rid_of(&before, is_routed)), what))
+                has_result.then_some((!run.has_broken_down() && after.is_repair_of(&before), what))
             }
             _ => Some((
                 own.is_finite(),
@@ -162,8 +159,9 @@ impl Watched {
 /// Adds where a kernel's fault starts: in the run itself, and in replays of its node.
 pub(super) fn add_boundaries(diagnosis: &mut Diagnosis, wrong: &WrongNode, finding: Option<&Finding>) {
     for edge in finding.iter().flat_map(|finding| &finding.boundaries) {
-        // Magnitudes are exponents of the replay, and say nothing to the user that the summary does not.
-        if edge.key.starts_with("mag") || (edge.from == Verdict::Pass) == (edge.to == Verdict::Pass) {
+        // Magnitudes are exponents of the replay. Where a node overflows, its sizes only say where its large values lie.
+        let is_of_data = edge.key.starts_with("mag") || (wrong.result.verdict == Verdict::Hazard && edge.key != "n");
+        if is_of_data || (edge.from == Verdict::Pass) == (edge.to == Verdict::Pass) {
             continue;
         }
         let (side, value) = if edge.from == Verdict::Pass { ("from", edge.first) } else { ("up to", edge.last) };

@@ -22,7 +22,11 @@ pub(super) fn number(value: usize) -> String {
 /// To three digits.
 fn size(value: f64) -> String {
     let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
-    if (100.0..1e9).contains(&rounded) { number(rounded as usize) } else { format!("{value:.2e}") }
+    match rounded {
+        1.0..100.0 => rounded.to_string(),
+        100.0..1e9 => number(rounded as usize),
+        _ => format!("{value:.2e}"),
+    }
 }
 
 fn percent(share: f64) -> String {

@@ -18,6 +18,10 @@ struct Tail {
     key: Key,
     graph: usize,
     has_output: bool,
+    /// Whether a sampler chose it, and is to choose the next.
+    is_generated: bool,
+    /// The token that a sampler was seen to pick for it.
+    pick: Option<i32>,
 }
 
 #[derive(Default)]
@@ -38,10 +42,13 @@ pub(super) struct Named {
 }
 
 impl History {
-    fn take_tail(&mut self, position: i32) -> Option<Tail> {
+    /// The token at a position that this one follows.
+    fn take_tail(&mut self, position: i32, token: i32) -> Option<Tail> {
         let (tails, now) = (self.tails.get_mut(&position)?, self.graphs);
         // Sequences that are generated side by side keep their order, and may be just one position apart.
-        let rank = |tail: &Tail| if tail.graph == now && tail.has_output { 2 * now - 3 } else { 2 * tail.graph };
+        let recency = |tail: &Tail| if tail.graph == now && tail.is_generated { 2 * now - 3 } else { 2 * tail.graph };
+        // A token without an output is within a prompt, which must go on.
+        let rank = |tail: &Tail| (tail.pick == Some(token), !tail.has_output, tail.pick.is_none(), recency(tail));
         let (best, _) = tails.iter().enumerate().rev().max_by_key(|(_, tail)| rank(tail))?;
         Some(tails.remove(best))
     }
@@ -51,10 +58,12 @@ impl History {
         let (mut named, count) = (Named::default(), batch.tokens.len());
         for (at, &token) in batch.tokens.iter().enumerate() {
             let position = batch.positions.get(at).copied();
+            let tail =
+                position.filter(|position| *position > 0).and_then(|position| self.take_tail(position - 1, token));
             let (earlier, is_chosen) = match position {
                 None => (self.previous, count == 1),
                 Some(0) => (0, false),
-                Some(position) => match self.take_tail(position - 1) {
+                Some(position) => match &tail {
                     Some(tail) => (tail.key, tail.graph < self.graphs),
                     None => (self.latest.get(&(position - 1)).copied().unwrap_or(self.previous), false),
                 },
@@ -62,14 +71,28 @@ impl History {
             named.choices.extend(is_chosen.then_some((earlier, token)));
             let key = extended(earlier, token as u64);
             if let Some(position) = position {
-                let has_output = batch.outputs.is_empty() || batch.outputs.contains(&(at as i32));
-                self.tails.entry(position).or_default().push(Tail { key, graph: self.graphs, has_output });
+                let has_output = batch.outputs.contains(&(at as i32));
+                let is_generated = is_chosen && has_output && tail.is_some_and(|tail| tail.has_output);
+                self.tails.entry(position).or_default().push(Tail {
+                    key,
+                    graph: self.graphs,
+                    has_output,
+                    is_generated,
+                    pick: None,
+                });
                 self.latest.insert(position, key);
             }
             named.keys.push(key);
             self.previous = key;
         }
+        self.tails.retain(|_, tails| !tails.is_empty());
         named
+    }
+
+    /// Notes what a sampler has picked to follow a token.
+    pub fn pick(&mut self, key: Key, token: i32) {
+        let tail = self.tails.values_mut().flatten().find(|tail| tail.key == key && tail.pick.is_none());
+        tail.into_iter().for_each(|tail| tail.pick = Some(token));
     }
 
     /// For a graph that has no tokens, such as an encoder's.
@@ -87,7 +110,13 @@ mod tests {
         let (mut keys, mut choices) = (Vec::new(), Vec::new());
         for graph in graphs {
             let (tokens, positions) = graph.iter().copied().unzip();
-            let named = history.add(&Batch { tokens, positions, outputs: Vec::new(), form: 0 });
+            let named = history.add(&Batch {
+                tokens,
+                positions,
+                outputs: (0..graph.len() as i32).collect(),
+                form: 0,
+                is_divided: false,
+            });
             keys.extend(named.keys);
             choices.extend(named.choices);
         }
@@ -98,6 +127,7 @@ mod tests {
     fn keys_go_by_history_and_not_by_batches() {
         let (whole, _) = name(&[&[(7, 0), (8, 1), (9, 2)]]);
         assert_eq!(whole, name(&[&[(7, 0)], &[(8, 1), (9, 2)]]).0);
+        assert_eq!(whole, name(&[&[(1, 0), (2, 1)], &[(7, 0), (8, 1), (9, 2)]]).0[2..]);
         assert_ne!(whole[2], name(&[&[(6, 0), (8, 1), (9, 2)]]).0[2]);
     }
 

@@ -3,6 +3,7 @@
 //! The first is undisturbed. Every later one repeats its input and its requests, and is made to choose its tokens, whatever
 //! the sampler and the seed. So all compute the same thing, and their results can be compared row by row.
 
+mod family;
 mod history;
 mod input;
 mod recording;
@@ -20,7 +21,7 @@ use std::{
 pub(crate) use recording::{End, Program, Recording};
 pub(crate) use supervise::run;
 
-use super::{graph::Graph, link::Link};
+use super::{graph::Graph, link::Link, wire};
 
 /// A command with the variables that it gets besides ours.
 #[derive(Debug, Clone, Default)]
@@ -28,6 +29,13 @@ pub(crate) struct Invocation {
     pub words: Vec<OsString>,
     /// One without a value is unset.
     pub variables: Vec<(String, Option<String>)>,
+}
+
+impl Invocation {
+    /// Has a rerun find no file at this path, as the program spells it.
+    pub fn hide(&mut self, path: String) {
+        self.variables.push((wire::HIDDEN.to_owned(), Some(path)));
+    }
 }
 
 /// A graph that is about to be computed, and its place in the run.

@@ -76,6 +76,8 @@ pub(crate) struct Computed {
 /// One row of a result: a token's logits, or an embedding.
 pub(crate) struct Row {
     pub graph: usize,
+    /// In that graph's result.
+    place: usize,
     pub sketch: Sketch,
     /// With a count, since a prompt may come twice.
     key: (Key, usize),
@@ -93,6 +95,8 @@ pub(crate) struct Recording {
     pub end: End,
     /// Whether a backend said that it could not compute a graph.
     pub has_failed_graph: bool,
+    /// Whether `-sm tensor` divides its nodes among devices. Those cannot be watched.
+    pub is_divided: bool,
     /// From its start to its end.
     pub time: Duration,
     pub(super) traffic: Traffic,
@@ -145,6 +149,7 @@ impl Recording {
     pub(super) fn begin(&mut self, batch: &Batch) -> usize {
         let (earlier, first) = (self.history.last(), self.tokens());
         let named = self.history.add(batch);
+        self.is_divided |= batch.is_divided;
         for (key, token) in named.choices {
             let row = self.places.get(&key).and_then(|rows| rows.last());
             row.into_iter().for_each(|&row| self.rows[row].chosen = Some(token));
@@ -178,9 +183,18 @@ impl Recording {
             _ => extended(own.unwrap_or(extended(*earlier, row as u64)), sketch.row_len() as u64),
         };
         let places = self.places.entry(key).or_default();
-        self.rows.push(Row { graph, sketch, key: (key, places.len()), chosen: None });
+        self.rows.push(Row { graph, place: row, sketch, key: (key, places.len()), chosen: None });
         places.push(self.rows.len() - 1);
         &self.rows[self.rows.len() - 1]
+    }
+
+    /// Notes a sampler's pick. What a later graph computes overrules it.
+    pub(super) fn pick(&mut self, graph: usize, place: usize, token: i32) {
+        let row = self.rows.iter_mut().rfind(|row| (row.graph, row.place) == (graph, place) && row.sketch.is_logits());
+        if let Some(row) = row.filter(|row| row.chosen.is_none()) {
+            row.chosen = Some(token);
+            self.history.pick(row.key.0, token);
+        }
     }
 
     /// This run's row for the same token and history.
@@ -201,7 +215,7 @@ impl Recording {
 }
 
 impl Row {
-    /// The token that a rerun is to choose. The last one of a reply is never computed, and was most likely the best.
+    /// The token that a rerun is to choose. If the pick was not seen, it was most likely the best.
     pub(super) fn choice(&self) -> Option<usize> {
         self.sketch.is_logits().then(|| self.chosen.map_or(self.sketch.best(), |token| token as usize))
     }

@@ -61,7 +61,7 @@ impl Server<'_> {
             rows: state.recording.rows.len(),
             far_rows: state.far_rows,
         };
-        let observer = self.observer.as_ref().filter(|_| !state.is_done);
+        let observer = self.observer.as_ref().filter(|_| !state.is_done && !batch.is_divided);
         drop(state);
         let next = observer.map(|observer| observer.lock().expect("no holder panics").observe(&mut stop));
         if next.transpose()? == Some(Next::Continue) {
@@ -99,6 +99,9 @@ impl Server<'_> {
                 Event::Listening { address } => _ = state.recording.traffic.address.get_or_insert(address),
                 Event::Received { connection, bytes } => state.recording.traffic.received(connection, &bytes.0),
                 Event::Sent { connection, len } => state.recording.traffic.sent(connection, len),
+                Event::Picked { graph, row, token } => {
+                    numbers.get(graph).into_iter().for_each(|&number| state.recording.pick(number, row, token));
+                }
                 Event::Began { batch } => {
                     state.computing += 1;
                     numbers.push(state.recording.begin(&batch));

@@ -1,4 +1,4 @@
-//! Starts the program, decides when it has to end, and leaves no process of it behind.
+//! Starts the program, and decides when it has to end.
 
 use std::{
     fs::{self, File},
@@ -15,11 +15,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use tempfile::TempDir;
 
 use super::{
-    End, Pass, Recording, Role, input, requests,
+    End, Pass, Recording, Role, family, input, requests,
     serve::{Server, State},
 };
 use crate::{
@@ -62,30 +62,8 @@ fn start(pass: &Pass, tap: &Tap) -> io::Result<(Child, Option<TempDir>)> {
             command.env(wire::SCRATCH, std::path::absolute(folder.path())?).stdout(log.try_clone()?).stderr(log);
         }
     }
+    family::adopt_orphans();
     Ok((command.spawn()?, scratch))
-}
-
-/// The processes that have this tap: the program and all that it has started, in whatever group.
-fn family(tap: &Tap) -> Vec<Pid> {
-    let mark = format!("{}={}", wire::SOCKET, tap.name);
-    let member = |entry: fs::DirEntry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let environment = fs::read(entry.path().join("environ")).ok()?;
-        environment.split(|byte| *byte == 0).any(|variable| variable == mark.as_bytes()).then_some(pid)
-    };
-    // The numbers in another namespace's /proc are not ours to signal.
-    let is_own = fs::read_link("/proc/self").is_ok_and(|own| own == Path::new(&std::process::id().to_string()));
-    fs::read_dir("/proc").into_iter().filter(|_| is_own).flatten().flatten().filter_map(member).collect()
-}
-
-/// The mebibytes that they have read or stored, as in loading or downloading a model.
-fn moved(family: &[Pid]) -> u64 {
-    let of = |pid: &Pid| {
-        let counts = fs::read_to_string(format!("/proc/{}/io", pid.as_raw_pid())).ok()?;
-        let wanted = counts.lines().filter(|line| ["rchar", "read_bytes"].iter().any(|name| line.starts_with(name)));
-        Some(wanted.filter_map(|line| line.split_once(": ")?.1.parse::<u64>().ok()).sum::<u64>() >> 20)
-    };
-    family.iter().filter_map(of).sum()
 }
 
 fn end_of(status: ExitStatus) -> End {
@@ -128,7 +106,7 @@ impl Supervisor<'_> {
         if (is_first && has_user && state.computing == 0) || silence < patience {
             return false;
         }
-        let moved = moved(&family(self.tap));
+        let moved = family::moved(self.tap);
         let earlier = std::mem::replace(&mut self.reading, (Instant::now(), moved)).1;
         // Starting any program reads a few.
         moved < earlier + 16
@@ -227,9 +205,7 @@ pub(crate) fn run(pass: Pass) -> Result<Recording, Unwatchable> {
             }
             thread::sleep(TICK);
         };
-        _ = kill_process_group(group, Signal::KILL);
-        family(&tap).into_iter().for_each(|pid| _ = kill_process(pid, Signal::KILL));
-        let status = child.wait();
+        let status = family::end(&mut child, &tap);
         // What the program said before its end is still read.
         served.iter().for_each(|(stream, _)| _ = stream.shutdown(Shutdown::Both));
         (verdict, status)

@@ -1,6 +1,6 @@
 //! Did the data arrive? Compares weights with the model's file, and the scheduler's copies with their originals.
 
-use std::{io, ops::Range, os::unix::fs::FileExt};
+use std::{io, iter, ops::Range, os::unix::fs::FileExt};
 
 use conform_reference::decode;
 
@@ -86,7 +86,7 @@ pub(super) fn check_weight(
 fn needed(link: &mut Link, graph: &Graph, reader: &Site, copy: usize) -> io::Result<Vec<Range<usize>>> {
     let (node, tensor) = (graph.tensor(reader.index), graph.tensor(copy));
     if node.op != "MUL_MAT_ID" || node.sources[0] != copy {
-        return Ok(vec![0..tensor.span]);
+        return Ok(Vec::from_iter(iter::once(0..tensor.span)));
     }
     let Ok(ids) = unless_lost(link.dense(graph, node.sources[2], "ids"))? else { return Ok(Vec::new()) };
     let mut used: Vec<usize> = decode(ids.layout.dtype, ids.bytes(0)).into_iter().map(|id| id as usize).collect();

@@ -2,8 +2,9 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    io,
+    io, iter,
     ops::Range,
+    slice,
     time::{Duration, Instant},
 };
 
@@ -35,13 +36,18 @@ pub(crate) struct Compared {
     pub unreadable: usize,
 }
 
+/// A tensor that owns its memory, and some of its bytes.
+type Guard = (usize, Range<usize>);
+
 pub(super) struct Data {
     shadow: Shadow,
     pub models: Models,
     /// Earlier damage whose writer is sought. These bytes are checked after every node.
     guarded: Vec<Damage>,
     /// Those of them that the present graph has, and are alive.
-    guards: Vec<(usize, Range<usize>)>,
+    guards: Vec<Guard>,
+    /// For each node during which they have changed, whether it is what changes them.
+    writers: HashMap<String, bool>,
     /// For each tensor that owns memory, the last node that reads it.
     last_readers: HashMap<usize, usize>,
     checked_copies: HashSet<usize>,
@@ -81,7 +87,7 @@ fn written(link: &mut Link, graph: &Graph, index: usize, ids: usize) -> io::Resu
         let starts = starts.filter(|id| *id < node.shape[1]).map(|id| node.offset + id * node.strides[1]);
         return Ok(starts.map(|start| start..start + row_len.unwrap_or(node.strides[1])).collect());
     }
-    Ok(vec![node.offset..node.offset + node.span])
+    Ok(Vec::from_iter(iter::once(node.offset..node.offset + node.span)))
 }
 
 impl Data {
@@ -93,6 +99,7 @@ impl Data {
             models,
             guarded,
             guards: Vec::new(),
+            writers: HashMap::new(),
             last_readers: HashMap::new(),
             checked_copies: HashSet::new(),
             written: Vec::new(),
@@ -126,29 +133,30 @@ impl Data {
         }
     }
 
-    /// Checks some bytes of a tensor that owns its memory, and says whether they were right.
-    fn check(
+    /// What is wrong with some bytes of a tensor that owns its memory. They are mended.
+    fn inspect(
         &mut self,
         link: &mut Link,
         graph: &Graph,
         index: usize,
         bytes: &[Range<usize>],
-        writer: Option<&Site>,
-    ) -> io::Result<bool> {
+    ) -> io::Result<Option<Fault>> {
         let tensor = graph.tensor(index);
-        let mut fault = if !is_shadowed(tensor) || !self.shadow.knows(graph, index) {
-            None
+        if !is_shadowed(tensor) || !self.shadow.knows(graph, index) {
+            Ok(None)
         } else if Holds::of(tensor) == Holds::Weight {
             let holds = |page: usize| {
                 bytes.iter().any(|range| range.start / WEIGHT_PAGE <= page && page * WEIGHT_PAGE < range.end)
             };
-            arrival::check_weight(link, graph, (&mut self.shadow, &self.models), index, holds)?
+            arrival::check_weight(link, graph, (&mut self.shadow, &self.models), index, holds)
         } else {
-            self.shadow.check(link, graph, index, bytes)?.map(Fault::Memory)
-        };
-        if let Some(Fault::Memory(damage)) = &mut fault {
-            damage.writer = writer.cloned();
+            Ok(self.shadow.check(link, graph, index, bytes)?.map(Fault::Memory))
         }
+    }
+
+    /// Notes that, and says whether they were right.
+    fn check(&mut self, link: &mut Link, graph: &Graph, index: usize, bytes: &[Range<usize>]) -> io::Result<bool> {
+        let fault = self.inspect(link, graph, index, bytes)?;
         let is_right = fault.is_none();
         self.faults.extend(fault);
         Ok(is_right)
@@ -192,7 +200,7 @@ impl Data {
         let mut is_right = true;
         for owner in graph.reads(graph.tensor(index)).map(|source| graph.tensor(source).owner) {
             if Holds::of(graph.tensor(owner)) == Holds::Weight {
-                is_right &= self.check(link, graph, owner, &[0..graph.tensor(owner).span], None)?;
+                is_right &= self.check(link, graph, owner, slice::from_ref(&(0..graph.tensor(owner).span)))?;
             }
         }
         Ok(is_right)
@@ -247,16 +255,36 @@ impl Data {
         Ok(())
     }
 
-    fn check_guards(&mut self, link: &mut Link, graph: &Graph, writer: Option<&Site>) -> io::Result<()> {
-        self.guards
-            .clone()
-            .into_iter()
-            .try_for_each(|(index, bytes)| self.check(link, graph, index, &[bytes], writer).map(drop))
+    /// Whether computing a node once more changes some guarded bytes once more. Memory that fails does so during any node.
+    fn is_writer(&mut self, link: &mut Link, graph: &Graph, site: &Site, guard: &Guard) -> io::Result<bool> {
+        if let Some(known) = self.writers.get(&site.label()) {
+            return Ok(*known);
+        }
+        // A node that works in place would apply itself twice. Those that write to a state only copy.
+        let is_result = Holds::of(graph.tensor(graph.tensor(site.index).owner)) != Holds::State;
+        let result = if is_result { unless_lost(link.span(graph, site.index))?.ok() } else { None };
+        let is_repeated = link.repeat(site.index)?;
+        result.iter().try_for_each(|bytes| link.write(site.index, 0, bytes))?;
+        let is_writer = self.inspect(link, graph, guard.0, slice::from_ref(&guard.1))?.is_some() && is_repeated;
+        self.writers.insert(site.label(), is_writer);
+        Ok(is_writer)
+    }
+
+    /// `site` is the node that has just been computed.
+    fn check_guards(&mut self, link: &mut Link, graph: &Graph, site: Option<&Site>) -> io::Result<()> {
+        for guard in self.guards.clone() {
+            let mut fault = self.inspect(link, graph, guard.0, slice::from_ref(&guard.1))?;
+            if let (Some(Fault::Memory(damage)), Some(site)) = (&mut fault, site) {
+                damage.writer = self.is_writer(link, graph, site, &guard)?.then(|| site.clone());
+            }
+            self.faults.extend(fault);
+        }
+        Ok(())
     }
 
     fn check_view(&mut self, link: &mut Link, graph: &Graph, index: usize) -> io::Result<bool> {
         let view = graph.tensor(index);
-        self.check(link, graph, view.owner, &[view.offset..view.offset + view.span], None)
+        self.check(link, graph, view.owner, slice::from_ref(&(view.offset..view.offset + view.span)))
     }
 
     /// Checks what a node is about to read.
@@ -288,7 +316,7 @@ impl Data {
         }
         if Holds::of(graph.tensor(node.owner)) == Holds::State {
             self.written = written(link, graph, site.index, node.sources[1])?;
-            self.check(link, graph, node.owner, &self.written.clone(), None)?;
+            self.check(link, graph, node.owner, &self.written.clone())?;
         }
         Ok(())
     }

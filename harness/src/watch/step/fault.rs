@@ -74,7 +74,7 @@ pub(crate) struct Damage {
     pub graph: usize,
     /// Where it was copied from: the name of a buffer, or nothing for the model's file.
     pub origin: Option<String>,
-    /// The node that was computed as it changed.
+    /// The node that changes it.
     pub writer: Option<Site>,
     /// Whether the right bytes could be put there.
     pub is_mended: bool,

@@ -100,12 +100,12 @@ impl Kernels {
     pub fn complete(&self, fault: &mut Fault) {
         if let Fault::Kernel(wrong) = fault {
             wrong.others = self.accused.values().filter(|kernel| **kernel == wrong.kernel).count().saturating_sub(1);
-            wrong.from_position = self.records.get(&wrong.site.node.name).and_then(|record| record.from_position);
+            wrong.from_position = self.records.get(&wrong.site.label()).and_then(|record| record.from_position);
         }
     }
 
     fn record(&mut self, site: &Site) -> &mut Record {
-        self.records.entry(site.node.name.clone()).or_default()
+        self.records.entry(site.label()).or_default()
     }
 
     pub fn before(&mut self, node: &mut Node) -> io::Result<()> {
@@ -205,8 +205,8 @@ impl Kernels {
         let peak = unless_lost(self.correct(node, axes, &own))?.map_or(own.peak, |largest| largest.max(own.peak));
         let (kernel, shown) = (Kernel::of(node.graph, site), exact.unwrap_or(own));
         self.record(site).is_subtle |= is_subtle;
-        self.accused.insert(site.node.name.clone(), kernel.clone());
-        self.weights_of.extend(site.node.weight.clone().map(|weight| (site.node.name.clone(), weight)));
+        self.accused.insert(site.label(), kernel.clone());
+        self.weights_of.extend(site.node.weight.clone().map(|weight| (site.label(), weight)));
         self.ledger.judged(site, shown.result.clone(), peak, || shown.capture.whole());
         Ok(WrongNode {
             site: site.clone(),
@@ -258,7 +258,7 @@ impl Kernels {
         let is_suspect = self.accused.values().any(|accused| *accused == kernel);
         let (mut parts, tries_exact) =
             self.screen.parts(graph, site, axes, peak, if is_suspect { leisure.max(Leisure::Some) } else { leisure });
-        if has_wrong_weight || self.accused.contains_key(&site.node.name) {
+        if has_wrong_weight || self.accused.contains_key(&site.label()) {
             parts = vec![Part::default()];
         }
 

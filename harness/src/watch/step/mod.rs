@@ -53,7 +53,7 @@ pub(crate) struct Observed {
     pub faults: Vec<Fault>,
     /// Whether all of them were put right.
     pub is_mended: bool,
-    /// The names of the wrong nodes, each with its kernel.
+    /// The labels of the wrong nodes, each with its kernel.
     pub accused: HashMap<String, Kernel>,
     /// The weight that each of those reads, if any.
     pub weights_of: HashMap<String, String>,

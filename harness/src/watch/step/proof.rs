@@ -15,13 +15,13 @@ use crate::watch::{
 };
 
 pub(crate) struct Corrector {
-    names: HashSet<String>,
+    labels: HashSet<String>,
     models: Models,
 }
 
 impl Corrector {
-    pub fn new(names: HashSet<String>) -> Corrector {
-        Corrector { names, models: Models::default() }
+    pub fn new(labels: HashSet<String>) -> Corrector {
+        Corrector { labels, models: Models::default() }
     }
 }
 
@@ -30,7 +30,7 @@ impl Observer for Corrector {
         self.models.open(&stop.graph.listing.models);
         let (mut marks, mut sites) = (vec![0; stop.graph.listing.nodes], HashMap::<usize, Site>::new());
         for (at, site) in
-            stop.graph.computing.iter().enumerate().filter(|(_, site)| self.names.contains(&site.node.name))
+            stop.graph.computing.iter().enumerate().filter(|(_, site)| self.labels.contains(&site.label()))
         {
             // A node's inputs are there only once the graph is cut before it.
             at.checked_sub(1).into_iter().for_each(|earlier| marks[stop.graph.computing[earlier].index] |= AFTER);

@@ -135,7 +135,7 @@ impl Screen {
         let (tokens, m) = (axes.map_or(1, |axes| axes.tokens), node.shape[0]);
         let shapes = graph.reads(node).map(|source| graph.tensor(source).shape).collect();
         let of_kind = self.kinds.entry((Kernel::of(graph, site), shapes)).or_default();
-        let (of_name, largest) = self.nodes.entry((site.node.name.clone(), class(tokens))).or_default();
+        let (of_name, largest) = self.nodes.entry((site.label(), class(tokens))).or_default();
         let (is_new_kind, is_new_name) = (*of_kind < WHOLE_NODES, *of_name == 0);
         let has_jumped = peak.size > 16.0 * *largest && !is_new_name;
         (*of_kind, *of_name, *largest) = (*of_kind + 1, *of_name + 1, largest.max(peak.size));

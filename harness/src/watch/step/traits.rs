@@ -39,14 +39,9 @@ impl Traits {
                 self.ropes.push(rope);
             }
             let first = graph.source(node, 0);
-            self.splits_weights |=
-                first.is_some_and(|first| first.buffer.contains("_Split") || first.buffer.starts_with("Meta"));
+            self.splits_weights |= first.is_some_and(|first| first.buffer.contains("_Split"));
             self.offloads_weights |= first.is_some_and(|first| !first.is_weight && graph.weight_name(first).is_some());
         }
-    }
-
-    pub fn is_routed(&self) -> bool {
-        self.ops.contains("MUL_MAT_ID")
     }
 
     /// Those besides the processor's own.
