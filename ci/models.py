@@ -1,4 +1,4 @@
-"""Write the models that the tests trace: SmolLM2-135M in f16, a loud twin of it, and tiny random models of five kinds.
+"""Write the models that the tests trace: SmolLM2-135M in f16, a loud twin of it, and tiny random ones.
 
 Usage: models.py FOLDER
 """
@@ -6,7 +6,7 @@ Usage: models.py FOLDER
 import json
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,16 +35,24 @@ SCAN_KEYS: dict[str, Any] = {
 }  # fmt: skip
 
 
-def write(path: Path, arch: str, keys: dict[str, Any], tokenizer: dict[str, Any], tensors: Tensors) -> None:
+def save(writer: gguf.GGUFWriter, keys: dict[str, Any], tensors: Tensors) -> None:
     """Write a GGUF file whose matrices are f16, as llama.cpp's converter would."""
-    writer = gguf.GGUFWriter(path, arch)
-    adders: dict[type, Callable[[str, Any], None]] = {
-        int: writer.add_uint32,
-        float: writer.add_float32,
-        list: writer.add_array,
-    }
     for key, value in keys.items():
-        adders[type(value)](f"{arch}.{key}", value)
+        writer.add_key_value(
+            key, value, gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+        )
+    for name, values in tensors:
+        is_small = any(part in name for part in ("gate_inp", "conv1d", "norm", "ssm_a", "ssm_d", "position"))
+        writer.add_tensor(name, values.astype(np.float16 if values.ndim > 1 and not is_small else np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write(path: Path, arch: str, keys: dict[str, Any], tokenizer: dict[str, Any], tensors: Tensors) -> None:
+    """Write a model of text."""
+    writer = gguf.GGUFWriter(path, arch)
     vocabulary = tokenizer["model"]["vocab"]
     special = {token["id"] for token in tokenizer["added_tokens"]}
     writer.add_tokenizer_model("gpt2")
@@ -56,13 +64,7 @@ def write(path: Path, arch: str, keys: dict[str, Any], tokenizer: dict[str, Any]
     writer.add_bos_token_id(1)
     writer.add_eos_token_id(2)
     writer.add_add_bos_token(False)
-    for name, values in tensors:
-        is_small = any(part in name for part in ("gate_inp", "conv1d", "norm", "ssm_a", "ssm_d"))
-        writer.add_tensor(name, values.astype(np.float16 if values.ndim > 1 and not is_small else np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    save(writer, {f"{arch}.{key}": value for key, value in keys.items()}, tensors)
 
 
 def converted(folder: Path, config: dict[str, Any]) -> Tensors:
@@ -173,6 +175,25 @@ def granite(path: Path, tokenizer: dict[str, Any]) -> None:
     write(path, "granitehybrid", keys, tokenizer, drawn(shapes))
 
 
+def projector(path: Path) -> None:
+    """Gemma 3's way from an image to embeddings, for the random models: one layer, over 8 by 8 patches."""
+    sizes = {
+        "image_size": 64, "patch_size": 8, "embedding_length": 128, "feed_forward_length": 256, "projection_dim": 256,
+        "block_count": 1, "attention.head_count": 2, "attention.layer_norm_epsilon": 1e-6,
+        "image_mean": 3 * [0.5], "image_std": 3 * [0.5],
+    }  # fmt: skip
+    keys = {"clip.has_vision_encoder": True, "clip.projector_type": "gemma3", "clip.use_gelu": True}
+    weights: Shapes = {f"blk.0.attn_{part}": (128, 128) for part in ("q", "k", "v", "out")} | {
+        "patch_embd": (128, 3, 8, 8), "blk.0.ln1": (128,), "blk.0.ln2": (128,), "post_ln": (128,),
+        "blk.0.ffn_up": (256, 128), "blk.0.ffn_down": (128, 256),
+    }  # fmt: skip
+    shapes: Shapes = {"v.position_embd.weight": (64, 128)}
+    shapes |= {"mm.soft_emb_norm.weight": (128,), "mm.input_projection.weight": (128, 256)}
+    for name, shape in weights.items():
+        shapes |= {f"v.{name}.weight": shape, f"v.{name}.bias": shape[:1]}
+    save(gguf.GGUFWriter(path, "clip"), keys | {f"clip.vision.{key}": sizes[key] for key in sizes}, drawn(shapes))
+
+
 def ends(tokenizer: dict[str, Any]) -> Shapes:
     """The embeddings, which also make the logits, and the last norm."""
     return {"token_embd.weight": (len(tokenizer["model"]["vocab"]), 256), "output_norm.weight": (256,)}
@@ -201,6 +222,7 @@ def main(folder: Path) -> None:
     llama(folder / "moe-f16.gguf", tokenizer, experts=8)
     hybrid(folder / "hybrid-f16.gguf", tokenizer)
     granite(folder / "granite-f16.gguf", tokenizer)
+    projector(folder / "projector-f16.gguf")
     mamba2(folder / "mamba2-f16.gguf", tokenizer)
 
 

@@ -124,7 +124,9 @@ def render(_conform: str) -> None:
     subprocess.run(["cargo", "bench", "-q", "-p", "conform-reports", "--bench", "render"], check=True)
 
 
-PARTS: dict[str, Callable[[str], None]] = {part.__name__: part for part in (product, cores, growth, diagnosis, render, peer)}
+PARTS: dict[str, Callable[[str], None]] = {
+    part.__name__: part for part in (product, cores, growth, diagnosis, render, peer)
+}
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
 //! The program's own ggml, found by name, and its graphs as lists.
 
 use std::{
-    collections::HashMap,
-    ffi::{CStr, c_char, c_int, c_void},
+    collections::{BTreeSet, HashMap},
+    ffi::{CStr, CString, c_char, c_int, c_void},
     ptr::null_mut,
     sync::OnceLock,
 };
@@ -66,31 +66,30 @@ unsafe extern "C" {
     fn dladdr(address: Handle, info: *mut [*const c_char; 4]) -> c_int;
 }
 
-/// ggml's libraries and llama.cpp's, by the names that their major versions give them.
-const LIBRARIES: [&CStr; 9] = [
-    c"libggml.so.1",
-    c"libggml.so.0",
-    c"libggml.so",
-    c"libggml-base.so.1",
-    c"libggml-base.so.0",
-    c"libggml-base.so",
-    c"libllama.so.1",
-    c"libllama.so.0",
-    c"libllama.so",
-];
+/// The paths of the files whose code the program has loaded.
+pub fn libraries() -> BTreeSet<String> {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    let code = maps.lines().filter(|line| line.contains(" r-xp "));
+    code.filter_map(|line| Some(line[line.find('/')?..].to_owned())).collect()
+}
 
 /// The definition that the program would have used without us.
 pub fn symbol(name: &CStr) -> Handle {
     const NEXT: Handle = usize::MAX as Handle;
     const IF_LOADED: c_int = 1 | 4;
-    // SAFETY: the names are C strings, and no library is newly loaded.
-    unsafe {
-        // Bindings such as Python's load ggml out of the global scope.
-        let private = LIBRARIES.into_iter();
-        let libraries =
-            [NEXT].into_iter().chain(private.map(|name| dlopen(name.as_ptr(), IF_LOADED)).filter(|one| !one.is_null()));
-        libraries.map(|library| dlsym(library, name.as_ptr())).find(|found| !found.is_null()).unwrap_or(null_mut())
-    }
+    // SAFETY: the name is a C string, and the handle is the loader's.
+    let find = |library: Handle| Some(unsafe { dlsym(library, name.as_ptr()) }).filter(|found| !found.is_null());
+    // SAFETY: the same, and no library is newly loaded.
+    let open = |path: CString| Some(unsafe { dlopen(path.as_ptr(), IF_LOADED) }).filter(|library| !library.is_null());
+    // Bindings such as Python's load their libraries out of the global scope.
+    let in_private = || {
+        let is_own =
+            |path: &String| path.rsplit('/').next().is_some_and(|file| file.contains("ggml") || file.contains("llama"));
+        let paths = libraries().into_iter().filter(|path| path.contains(".so") && is_own(path));
+        paths.filter_map(|path| open(CString::new(path).ok()?)).find_map(find)
+    };
+    find(NEXT).or_else(in_private).unwrap_or(null_mut())
 }
 
 /// The function that a hook takes the place of, as a pointer of this type. `None` while nothing defines it.
@@ -184,8 +183,9 @@ impl Table {
 
 /// The path of libggml, its version and its commit.
 pub fn build(api: &Api) -> (Vec<u8>, String, String) {
+    static BUILD: OnceLock<(Vec<u8>, String, String)> = OnceLock::new();
     // SAFETY: both functions take nothing and give a C string, and `dladdr` has room for its four pointers.
-    unsafe {
+    let find = || unsafe {
         let mut info = [std::ptr::null(); 4];
         let registry = Some(symbol(c"ggml_backend_load_all")).filter(|found| !found.is_null());
         dladdr(registry.unwrap_or(api.nbytes as Handle), &mut info);
@@ -194,7 +194,8 @@ pub fn build(api: &Api) -> (Vec<u8>, String, String) {
             function.map(|function| String::from_utf8_lossy(&bytes(function())).into_owned()).unwrap_or_default()
         });
         (bytes(info[0]), version, commit)
-    }
+    };
+    BUILD.get_or_init(find).clone()
 }
 
 /// Lists a graph, and gives it its memory if the program has left that to the scheduler.

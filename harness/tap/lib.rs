@@ -17,7 +17,6 @@ mod wire;
 mod writes;
 
 use std::{
-    collections::BTreeSet,
     ffi::{OsStr, c_char, c_int},
     fs,
     os::unix::ffi::{OsStrExt, OsStringExt},
@@ -36,13 +35,10 @@ fn models() -> Vec<Vec<u8>> {
 }
 
 fn process(api: &Api) -> Process {
-    let [arguments, environment, maps] =
-        ["cmdline", "environ", "maps"].map(|name| fs::read(format!("/proc/self/{name}")).unwrap_or_default());
-    let maps = String::from_utf8_lossy(&maps);
-    let code = maps.lines().filter(|line| line.contains(" r-xp "));
-    let libraries: BTreeSet<String> = code.filter_map(|line| Some(line[line.find('/')?..].to_owned())).collect();
+    let [arguments, environment] =
+        ["cmdline", "environ"].map(|name| fs::read(format!("/proc/self/{name}")).unwrap_or_default());
     let (library, version, _) = ggml::build(api);
-    Process { arguments, environment, libraries: libraries.into_iter().collect(), library, version }
+    Process { arguments, environment, libraries: ggml::libraries().into_iter().collect(), library, version }
 }
 
 /// Tells `conform diagnose` that a graph begins.

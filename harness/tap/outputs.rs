@@ -88,11 +88,15 @@ impl Fetch {
                 sampler::note(Logits { addresses: start..start + values.len(), graph, row });
             }
             Event::Output { graph, row, rows, is_logits, values: Bytes(values.to_vec()) }.send(link.get_ref())?;
-            if let Order::Choose { token } = Order::take(link)?
-                && token < self.row_len
-            {
-                values.fill(0);
-                values[4 * token..][..4].copy_from_slice(&CHOSEN.to_ne_bytes());
+            match Order::take(link)? {
+                Order::Choose { token } if token < self.row_len => {
+                    values.fill(0);
+                    values[4 * token..][..4].copy_from_slice(&CHOSEN.to_ne_bytes());
+                }
+                Order::Replace { values: Bytes(given) } if given.len() == values.len() => {
+                    values.copy_from_slice(&given)
+                }
+                _ => {}
             }
         }
         Ok(())

@@ -117,7 +117,7 @@ impl Watch<'_> {
                 // SAFETY: the same, and no backend is at work on this node.
                 Order::Retype { node, op } => unsafe { (*self.table.tensors[node]).op = op },
                 Order::Compute { marks } => return Ok(Some(marks)),
-                Order::Resume {} | Order::Choose { .. } => return Ok(None),
+                Order::Resume {} | Order::Choose { .. } | Order::Replace { .. } => return Ok(None),
             }
         }
     }

@@ -257,7 +257,7 @@ wired! {
         2 After { node: usize },
         /// The end of an [`Order::Compute`].
         3 Done { status: i32 },
-        /// A row of a graph's result has reached the program. It waits for an [`Order::Choose`].
+        /// A row of a graph's result has reached the program. It waits for an order to choose, replace or resume.
         4 Output { graph: usize, row: usize, rows: usize, is_logits: bool, values: Bytes },
         /// The program has handed over a graph. Neither this event nor any below waits for an order.
         5 Began { batch: Batch },
@@ -293,7 +293,9 @@ wired! {
         6 Repeat { node: usize },
         /// Gives a node another op. With 0 it is not computed.
         7 Retype { node: usize, op: i32 },
-        /// Makes this token the only likely one in a row of logits. `usize::MAX` leaves the row as it is.
+        /// Makes this token the only likely one in a row of logits.
         8 Choose { token: usize },
+        /// In its place: gives the row these values.
+        9 Replace { values: Bytes },
     }
 }

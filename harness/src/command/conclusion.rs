@@ -146,7 +146,7 @@ fn not_ruled_out(report: &Report, plan: &Plan) -> Vec<String> {
     // Skipped cases have been counted above.
     let untested = report.untested.iter().filter(|reason| **reason != report.left_out.join("\n"));
     lines.extend(report.warnings.iter().chain(untested).map(|warning| format!("  {warning}")));
-    lines.push("  the model's real values, its file, and whatever is not a kernel; `conform trace -- COMMAND` judges the real run".to_owned());
+    lines.push("  the model's real values, its file, and whatever is not a kernel; `conform diagnose -- COMMAND` judges the real run".to_owned());
     lines
 }
 
@@ -171,7 +171,7 @@ pub(super) fn write(report: &mut Report, setup: &Setup, plan: &Plan) {
     });
     lines.extend(unusual.iter().take(SHOWN).flat_map(|finding| describe(finding)));
     if !usual.is_empty() {
-        lines.push("Hazards that other builds have too. They matter only if the model's values get there, which `conform trace` tells:".to_owned());
+        lines.push("Hazards that other builds have too. They matter only if the model's values get there, which `conform diagnose` tells:".to_owned());
     }
     lines.extend(usual.iter().take(SHOWN).map(|finding| {
         let way = finding.workarounds.first().map(|way| format!("; workaround: {way}")).unwrap_or_default();

@@ -21,8 +21,13 @@ const PIECE_VALUES: usize = 1 << 19;
 const ROUNDS: usize = 16;
 /// A download loses whole pages at the least.
 const HOLE_BYTES: usize = 4096;
-/// Pruning and padding leave whole rows of zeros. Outside the vocabulary, a run of them is a hole from this size on.
-const DEAD_BYTES: usize = 64 << 10;
+/// So many dead neurons may lie side by side in a tensor that has no others.
+const DEAD_ROWS: usize = 4;
+/// So many rows are looked at to find others.
+const SAMPLED_ROWS: usize = 4096;
+/// Padding is alike in every layer. Holes are not, in this many.
+const PADDED_TENSORS: usize = 3;
+const STEP_BYTES: usize = 64 << 10;
 /// Next to a row of zeros, so many more bytes may be zero by chance.
 const CHANCE_BYTES: usize = 16;
 /// The largest weights of real models are some hundred times the usual one, and under 100.
@@ -56,6 +61,12 @@ pub(crate) struct Scan {
     pub total: u64,
 }
 
+fn is_whole(zeros: &Range<usize>, unit: usize) -> bool {
+    zeros.len() >= unit
+        && zeros.start.next_multiple_of(unit) - zeros.start <= CHANCE_BYTES
+        && zeros.end % unit <= CHANCE_BYTES
+}
+
 struct Stored<'a> {
     file: &'a File,
     tensor: &'a Tensor,
@@ -77,8 +88,8 @@ impl Stored<'_> {
     fn zeros_around(&self, at: usize) -> Option<Range<usize>> {
         let mut run = at..at;
         loop {
-            let later = self.read(run.end..self.len.min(run.end + DEAD_BYTES))?;
-            let earlier = self.read(run.start.saturating_sub(DEAD_BYTES)..run.start)?;
+            let later = self.read(run.end..self.len.min(run.end + STEP_BYTES))?;
+            let earlier = self.read(run.start.saturating_sub(STEP_BYTES)..run.start)?;
             let (before, after) =
                 (earlier.iter().rev().take_while(|byte| **byte == 0), later.iter().take_while(|byte| **byte == 0));
             let wider = run.start - before.count()..run.end + after.count();
@@ -88,19 +99,39 @@ impl Stored<'_> {
         }
     }
 
+    fn row_bytes(&self) -> usize {
+        self.dtype.row_bytes(self.tensor.shape[0] as usize).max(1)
+    }
+
+    fn has_dead_row_outside(&self, zeros: &Range<usize>) -> bool {
+        let row = self.row_bytes();
+        let starts = (0..self.len).step_by(row * (self.len / row).div_ceil(SAMPLED_ROWS));
+        let mut others =
+            starts.filter(|start| !zeros.contains(start)).filter_map(|start| self.read(start..start + row));
+        others.any(|bytes| bytes.iter().all(|byte| *byte == 0))
+    }
+
+    /// Whether training or pruning can have left a run of zeros: as unused tokens, or as dead experts or neurons.
+    fn is_unused(&self, zeros: &Range<usize>) -> bool {
+        let (row, name) = (self.row_bytes(), &self.tensor.name);
+        let is_of_tokens = name.contains("embd") || name.starts_with("output.");
+        let is_of_experts = is_whole(zeros, row * self.tensor.shape[1] as usize);
+        let is_few = zeros.len() / row <= DEAD_ROWS;
+        let is_part = is_whole(zeros, row) && zeros.len() < self.len;
+        is_part && (is_of_tokens || is_of_experts || is_few || self.has_dead_row_outside(zeros))
+    }
+
     fn is_hole(&self, zeros: &Range<usize>) -> bool {
-        let (row, name) = (self.dtype.row_bytes(self.tensor.shape[0] as usize).max(1), &self.tensor.name);
-        let is_whole = |unit: usize| {
-            zeros.start.next_multiple_of(unit) - zeros.start <= CHANCE_BYTES && zeros.end % unit <= CHANCE_BYTES
-        };
-        let has_unused_rows = name.contains("embd") || name.starts_with("output.");
-        // A bias may well be all zeros, and a vector cannot be told from one.
-        let is_matrix = row < self.len && !name.ends_with("bias");
-        // An expert that training never chose may decay until it is all zeros.
-        let is_of_experts = is_whole(row * self.tensor.shape[1] as usize);
-        let is_unused = (has_unused_rows || is_of_experts) && zeros.len() < self.len;
-        let is_pruned = is_unused || zeros.len() < DEAD_BYTES || name.contains("lora");
-        is_matrix && zeros.len() >= HOLE_BYTES && !(is_whole(row) && is_pruned)
+        // A bias or an adapter may well be all zeros, and a vector cannot be told from a bias.
+        let name = &self.tensor.name;
+        let is_matrix = self.row_bytes() < self.len && !name.ends_with("bias") && !name.contains("lora");
+        is_matrix && zeros.len() >= HOLE_BYTES && !self.is_unused(zeros)
+    }
+
+    /// The first and the last of the rows that a run of zeros is, if it is whole rows and not all of them.
+    fn rows_of(&self, zeros: &Range<usize>) -> Option<[usize; 2]> {
+        let row = self.row_bytes();
+        (is_whole(zeros, row) && zeros.len() < self.len).then(|| [zeros.start.div_ceil(row), zeros.end / row - 1])
     }
 
     fn hole(&self, start: usize, bytes: &[u8]) -> Option<Range<usize>> {
@@ -122,8 +153,12 @@ impl Stored<'_> {
         let start = piece * self.piece_len();
         let bytes = self.read(start..self.len.min(start + self.piece_len()))?;
         let values = decode(self.dtype, &bytes);
-        let mut sizes: Vec<f64> =
-            values.iter().step_by(values.len() / 512 | 1).map(|value| value.abs()).filter(|size| *size > 0.0).collect();
+        let mut sizes: Vec<f64> = values
+            .iter()
+            .step_by((values.len() / 512) | 1)
+            .map(|value| value.abs())
+            .filter(|size| *size > 0.0)
+            .collect();
         sizes.sort_by(f64::total_cmp);
         // A vector may hold limits and frequencies of any size.
         let usual =
@@ -185,6 +220,10 @@ pub(crate) fn scan(paths: &[PathBuf], deadline: Instant) -> Scan {
     }
     flaws.sort_by_key(|(at, bytes, _)| (*at, bytes.start));
     flaws.dedup_by_key(|(at, ..)| *at);
+    let rows =
+        |(at, bytes, flaw): &(usize, Range<usize>, Flaw)| tensors[*at].rows_of(bytes).filter(|_| *flaw == Flaw::Hole);
+    let all_rows: Vec<_> = flaws.iter().filter_map(rows).collect();
+    flaws.retain(|flaw| all_rows.iter().filter(|other| Some(**other) == rows(flaw)).count() < PADDED_TENSORS);
     let damaged = flaws.first().map(|(at, bytes, flaw)| Damaged {
         tensor: Some(tensors[*at].tensor.name.clone()),
         bytes: Some(bytes.start as u64..bytes.end as u64),

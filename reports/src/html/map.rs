@@ -40,21 +40,24 @@ fn cells(out: &mut String, lines: &[String], steps: &[(char, &str)]) -> fmt::Res
     write!(out, "</svg><figcaption>{}<br>", legend.join(" "))
 }
 
+fn error_level(error: f32) -> char {
+    if error == f32::MAX { 'x' } else { char::from(b'0' + (error.log10() + 8.0).clamp(0.0, 9.0) as u8) }
+}
+
+fn headroom_level(headroom: f32) -> char {
+    HEADROOM_STEPS[[1000.0, 100.0, 10.0, 1.0].iter().filter(|step| headroom < **step).count()].0
+}
+
 /// Error and headroom by layer and token.
 pub(super) fn profile(out: &mut String, profile: &Profile) -> fmt::Result {
-    let error = |error: f32| match error {
-        f32::MAX => 'x',
-        _ => char::from(b'0' + (error.log10() + 8.0).clamp(0.0, 9.0) as u8),
+    let levels = |values: &[Vec<Option<f32>>], level: fn(f32) -> char| -> Vec<String> {
+        values.iter().map(|line| line.iter().map(|cell| cell.map_or(' ', level)).collect()).collect()
     };
-    let headroom = |room: f32| HEADROOM_STEPS[[1000.0, 100.0, 10.0, 1.0].iter().filter(|step| room < **step).count()].0;
-    let figures: [(_, fn(f32) -> char, &[_], _); 2] = [
-        (&profile.error, error, &ERROR_STEPS, "The largest error of a node"),
-        (&profile.headroom, headroom, &HEADROOM_STEPS, "Headroom to 65504, the end of f16"),
-    ];
     writeln!(out, "<section id=\"profile\"><h2>By layer and token</h2><div class=\"figures\">")?;
-    for (values, level, steps, what) in figures {
-        let lines: Vec<String> =
-            values.iter().map(|line| line.iter().map(|cell| cell.map_or(' ', level)).collect()).collect();
+    for (lines, steps, what) in [
+        (levels(&profile.error, error_level), &ERROR_STEPS[..], "The largest error of a node"),
+        (levels(&profile.headroom, headroom_level), &HEADROOM_STEPS[..], "Headroom to 65504, the end of f16"),
+    ] {
         let tokens = lines.first().map_or(0, String::len).saturating_mul(profile.tokens_per_column);
         cells(out, &lines, steps)?;
         writeln!(

@@ -102,7 +102,7 @@ pub(super) fn by_layers() -> Workaround {
 
 /// A pattern for these weights, or for their like in every layer.
 fn pattern(weights: &[String]) -> String {
-    let stem = |weight: &String| weight.rsplitn(3, '.').nth(1).unwrap_or(weight).to_owned();
+    let stem = |weight: &String| weight.rsplit('.').nth(1).unwrap_or(weight).to_owned();
     let mut stems: Vec<String> = weights.iter().map(stem).map(|stem| regex::escape(&stem)).collect();
     stems.sort();
     stems.dedup();

@@ -13,14 +13,16 @@ use crate::{
     watch::{
         Ledger,
         pass::{self, End, Invocation, Observer, Pass, Recording, Role},
-        step::{Leads, Stepper},
+        step::{Allowance, Leads, Stepper},
     },
 };
 
 /// The watched pass aims at this multiple of the undisturbed one's time, which leaves room under the limit of 4.
 const SLOWDOWN: f64 = 2.5;
-/// A short run is watched more closely than that, for up to this share of the budget.
-const LEAST_SHARE: f64 = 0.05;
+/// A run of fewer tokens is watched more closely than that: it may take the first share of the budget to judge nodes whole,
+/// and the second to pass over no graph.
+const SHORT_TOKENS: usize = 2000;
+const SHORT_SHARES: [f64; 2] = [0.05, 0.3];
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Reruns<'a> {
@@ -46,8 +48,10 @@ impl<'a> Reruns<'a> {
     }
 
     pub fn stepper(&self, leads: Leads, ledger: Ledger) -> Stepper<'a> {
-        let wanted = self.first.computing_time().mul_f64(SLOWDOWN).max(self.budget.mul_f64(LEAST_SHARE));
-        Stepper::new(self.first, wanted.min(self.time_left() / 2), leads, ledger)
+        let shares = if self.first.tokens() < SHORT_TOKENS { SHORT_SHARES } else { [0.0; 2] };
+        let usual = self.first.computing_time().mul_f64(SLOWDOWN);
+        let [wanted, most] = shares.map(|share| usual.max(self.budget.mul_f64(share)).min(self.time_left() / 2));
+        Stepper::new(self.first, Allowance { wanted, most }, leads, ledger)
     }
 
     /// Runs a command as far as `horizon` came, in at most this share of the time that is left.

@@ -54,9 +54,19 @@ impl Watched {
 
     pub fn run(reruns: &mut Reruns) -> Watched {
         let mut watched = Watched::once(reruns, "watched", Leads::default());
+        if let Some(graph) = watched.observed.blind_from.filter(|_| watched.fault().is_some()) {
+            let again = Watched::once(
+                reruns,
+                "watched from before the fault",
+                Leads { from_graph: Some(graph), ..Leads::default() },
+            );
+            watched.observed.is_mended = false;
+            watched = if again.fault().is_some() { again } else { watched };
+        }
         match watched.fault() {
             Some(Fault::Memory(damage)) if damage.writer.is_none() => {
-                let again = Watched::once(reruns, "guarded", Leads { guarded: vec![damage.clone()], fatal: None });
+                let again =
+                    Watched::once(reruns, "guarded", Leads { guarded: vec![damage.clone()], ..Leads::default() });
                 if matches!(again.fault(), Some(Fault::Memory(_))) { again } else { watched }
             }
             Some(_) => {
@@ -65,7 +75,7 @@ impl Watched {
             }
             None => match watched.fatal_node(reruns.first) {
                 Some(fatal) => {
-                    Watched::once(reruns, "without the fatal kernel", Leads { guarded: Vec::new(), fatal: Some(fatal) })
+                    Watched::once(reruns, "without the fatal kernel", Leads { fatal: Some(fatal), ..Leads::default() })
                 }
                 None => watched,
             },

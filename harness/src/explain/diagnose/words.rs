@@ -81,7 +81,7 @@ fn kernel(wrong: &WrongNode) -> Diagnosis {
             ("is wrong", format!("{}{off}{detail}", if wrong.is_subtle { "on exact data " } else { "" }))
         }
     };
-    let others = (wrong.others > 0).then(|| format!(" and {}", count(wrong.others, "more node"))).unwrap_or_default();
+    let others = if wrong.others > 0 { format!(" and {}", count(wrong.others, "more node")) } else { String::new() };
     let summary = format!("{} on {} {verb} at {}{others}: {how}", site.op, device(&site.target), place(site));
     Diagnosis { cause: Some(cause.to_owned()), ..at(site, Answer::Kernel, summary) }
 }

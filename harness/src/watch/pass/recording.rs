@@ -15,7 +15,11 @@ use super::{
     history::{History, Key, extended},
     requests::Traffic,
 };
-use crate::watch::wire::{Batch, Process};
+use crate::watch::wire::{Batch, Bytes, Order, Process};
+
+/// A row that is this long has a value for each token of a vocabulary.
+const LEAST_VOCABULARY: usize = 16_384;
+const MAX_KEPT_BYTES: usize = 256 << 20;
 
 /// How a run ended.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -83,6 +87,8 @@ pub(crate) struct Row {
     key: (Key, usize),
     /// The token that the program went on with.
     chosen: Option<i32>,
+    /// All of it, for a sampler that one chosen token would not steer.
+    values: Option<Vec<u8>>,
 }
 
 #[derive(Default)]
@@ -103,6 +109,7 @@ pub(crate) struct Recording {
     /// What it was given on its standard input.
     pub(super) input: Vec<u8>,
     history: History,
+    kept_bytes: usize,
     /// The rows of each key.
     places: HashMap<Key, Vec<usize>>,
 }
@@ -183,9 +190,19 @@ impl Recording {
             _ => extended(own.unwrap_or(extended(*earlier, row as u64)), sketch.row_len() as u64),
         };
         let places = self.places.entry(key).or_default();
-        self.rows.push(Row { graph, place: row, sketch, key: (key, places.len()), chosen: None });
+        self.rows.push(Row { graph, place: row, sketch, key: (key, places.len()), chosen: None, values: None });
         places.push(self.rows.len() - 1);
         &self.rows[self.rows.len() - 1]
+    }
+
+    /// Keeps the values of the latest row, if they are logits of another program's than llama.cpp. whisper.cpp's search
+    /// goes by their sums.
+    pub(super) fn keep_last_row(&mut self, bytes: Vec<u8>) {
+        let is_wanted = |row: &&mut Row| !row.sketch.is_logits() && row.sketch.row_len() >= LEAST_VOCABULARY;
+        if let Some(row) = self.rows.last_mut().filter(is_wanted).filter(|_| self.kept_bytes < MAX_KEPT_BYTES) {
+            self.kept_bytes += bytes.len();
+            row.values = Some(bytes);
+        }
     }
 
     /// Notes a sampler's pick. What a later graph computes overrules it.
@@ -215,8 +232,10 @@ impl Recording {
 }
 
 impl Row {
-    /// The token that a rerun is to choose. If the pick was not seen, it was most likely the best.
-    pub(super) fn choice(&self) -> Option<usize> {
-        self.sketch.is_logits().then(|| self.chosen.map_or(self.sketch.best(), |token| token as usize))
+    /// What has a rerun go on from this row as this run did. A pick that was not seen was most likely the best.
+    pub(super) fn repetition(&self) -> Option<Order> {
+        let token = self.chosen.map_or(self.sketch.best(), |token| token as usize);
+        let whole = self.values.clone().map(|values| Order::Replace { values: Bytes(values) });
+        whole.or(self.sketch.is_logits().then_some(Order::Choose { token }))
     }
 }

@@ -72,17 +72,21 @@ impl Server<'_> {
         Ok(())
     }
 
-    /// Records a row, and gives the token that is to follow it.
-    fn output(&self, graph: usize, place: [usize; 2], is_logits: bool, bytes: &[u8]) -> Option<usize> {
+    /// Records a row, and gives the order that makes the program go on as in the first run.
+    fn output(&self, graph: usize, place: [usize; 2], is_logits: bool, bytes: Vec<u8>) -> Option<Order> {
         let values: Vec<f32> = bytes.as_chunks().0.iter().map(|bytes| f32::from_ne_bytes(*bytes)).collect();
         let (sketch, mut state) = (Sketch::of(&values, is_logits), self.state());
         if place[0] == 0 {
             state.recording.clock(graph);
         }
         let row = state.recording.add_row(graph, place, sketch);
-        let earlier = self.first?.counterpart(row)?;
+        let Some(first) = self.first else {
+            state.recording.keep_last_row(bytes);
+            return None;
+        };
+        let earlier = first.counterpart(row)?;
         state.far_rows += usize::from(earlier.sketch.is_far_from(&row.sketch));
-        earlier.choice()
+        earlier.repetition()
     }
 
     /// Returns when the process is gone.
@@ -121,8 +125,8 @@ impl Server<'_> {
                 Event::Output { graph, row, rows, is_logits, values } => {
                     drop(state);
                     let number = *numbers.get(graph).ok_or(io::ErrorKind::InvalidData)?;
-                    let token = self.output(number, [row, rows], is_logits, &values.0);
-                    link.order(&Order::Choose { token: token.unwrap_or(usize::MAX) })?;
+                    let order = self.output(number, [row, rows], is_logits, values.0);
+                    link.order(&order.unwrap_or(Order::Resume {}))?;
                 }
                 Event::Before { .. } | Event::After { .. } | Event::Done { .. } => {
                     return Err(io::ErrorKind::InvalidData.into());

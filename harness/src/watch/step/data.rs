@@ -270,6 +270,12 @@ impl Data {
         Ok(is_writer)
     }
 
+    /// Whether nodes of many ops change the guarded bytes. Then it is their device that does, whatever it computes.
+    pub fn has_many_writers(&self) -> bool {
+        let writers = self.writers.iter().filter(|(_, is_writer)| **is_writer);
+        writers.filter_map(|(label, _)| label.split(' ').next()).collect::<HashSet<_>>().len() > 2
+    }
+
     /// `site` is the node that has just been computed.
     fn check_guards(&mut self, link: &mut Link, graph: &Graph, site: Option<&Site>) -> io::Result<()> {
         for guard in self.guards.clone() {

@@ -17,7 +17,7 @@ mod screen;
 mod shadow;
 mod traits;
 
-use std::{collections::HashMap, io, time::Duration};
+use std::{collections::HashMap, io};
 
 use conform_reports::Profile;
 pub(crate) use data::Compared;
@@ -25,6 +25,7 @@ use data::Data;
 pub(crate) use fault::{Damage, Fault, Holds, Kernel, WrongNode};
 use kernels::Kernels;
 use node::Node;
+pub(crate) use pace::Allowance;
 use pace::Pace;
 pub(crate) use proof::Corrector;
 pub(crate) use traits::Traits;
@@ -45,6 +46,8 @@ pub(crate) struct Leads {
     pub guarded: Vec<Damage>,
     /// A node that ends the program. The reference computes all of its kernel's nodes.
     pub fatal: Option<WrongNode>,
+    /// From this graph on, none is passed over.
+    pub from_graph: Option<usize>,
 }
 
 /// What a watched pass found.
@@ -66,6 +69,8 @@ pub(crate) struct Observed {
     pub weights: Compared,
     pub kinds: usize,
     pub watched_graphs: usize,
+    /// If graphs were passed over just before the first fault showed, the first of them. It may have begun in any.
+    pub blind_from: Option<usize>,
     pub profile: Option<Profile>,
 }
 
@@ -80,6 +85,8 @@ pub(crate) struct Stepper<'a> {
     /// Whether a memory fault has shown whose writer only another pass can find.
     has_lead: bool,
     is_guarding: bool,
+    from_graph: usize,
+    blind_from: Option<usize>,
     /// The rows of results before the first fault.
     rows_before: Option<usize>,
     process: Option<usize>,
@@ -88,15 +95,16 @@ pub(crate) struct Stepper<'a> {
 }
 
 impl<'a> Stepper<'a> {
-    /// It aims to take `allowance` for all graphs together.
-    pub fn new(first: &'a Recording, allowance: Duration, leads: Leads, ledger: Ledger) -> Stepper<'a> {
+    pub fn new(first: &'a Recording, allowance: Allowance, leads: Leads, ledger: Ledger) -> Stepper<'a> {
         Stepper {
             pace: Pace::new(first, allowance),
             is_guarding: !leads.guarded.is_empty(),
-            data: Data::new(leads.guarded, allowance),
+            data: Data::new(leads.guarded, allowance.wanted),
             faults: Vec::from_iter(leads.fatal.clone().map(|fatal| Fault::Kernel(Box::new(fatal)))),
             kernels: Kernels::new(first.tokens(), leads.fatal, ledger),
             traits: Traits::default(),
+            from_graph: leads.from_graph.unwrap_or(usize::MAX),
+            blind_from: None,
             is_quick: false,
             has_lead: false,
             rows_before: None,
@@ -122,7 +130,12 @@ impl<'a> Stepper<'a> {
             }
         };
         let is_mended = !self.has_lead && self.faults.iter().all(is_mended);
-        self.faults.iter_mut().for_each(|fault| self.kernels.complete(fault));
+        for fault in &mut self.faults {
+            self.kernels.complete(fault);
+            if let Fault::Memory(damage) = fault {
+                damage.writer.take_if(|_| self.data.has_many_writers());
+            }
+        }
         Observed {
             faults: self.faults,
             is_mended,
@@ -136,6 +149,7 @@ impl<'a> Stepper<'a> {
             traits: self.traits,
             weights: self.data.compared,
             watched_graphs: self.watched_graphs,
+            blind_from: self.blind_from,
         }
     }
 
@@ -221,7 +235,8 @@ impl Observer for Stepper<'_> {
         if self.process.replace(stop.process).is_some_and(|earlier| earlier != stop.process) {
             self.data.forget();
         }
-        let is_watched = self.pace.admits(stop) || self.has_fault() || self.is_guarding || self.is_quick;
+        let is_needed = self.has_fault() || self.is_guarding || self.is_quick || stop.number >= self.from_graph;
+        let is_watched = self.pace.admits(stop) || is_needed;
         self.kernels.count(stop, is_watched);
         self.data.begin(stop.link, &stop.graph)?;
         let mut next = Next::Continue;
@@ -229,9 +244,8 @@ impl Observer for Stepper<'_> {
             self.watched_graphs += 1;
             self.traits.add(&stop.graph);
             // Weights are large, so they are compared again only now and then.
-            if stop.number > 0
-                && (self.pace.is_last(stop) || (stop.number.is_power_of_two() && stop.number.ilog2() % 3 == 0))
-            {
+            let is_power_of_8 = stop.number.is_power_of_two() && stop.number.ilog2().is_multiple_of(3);
+            if stop.number > 0 && (self.pace.is_last(stop) || is_power_of_8) {
                 self.data.check_weights(stop.link, &stop.graph, true)?;
             }
             next = self.follow(stop)?;
@@ -242,6 +256,12 @@ impl Observer for Stepper<'_> {
         }
         self.collect();
         self.pace.end_graph();
+        if !self.has_fault() {
+            self.blind_from = if is_watched { None } else { self.blind_from.or(Some(stop.number)) };
+        } else if self.blind_from.is_some() && self.from_graph == usize::MAX {
+            // What those graphs left in the caches cannot be put right.
+            return Ok(Next::Stop);
+        }
         if self.faults.iter().any(|fault| !fault.is_rounding() && fault.graph() <= stop.number) {
             self.rows_before.get_or_insert(stop.rows);
         }

@@ -5,7 +5,7 @@ use std::{fs::File, path::Path};
 use serde_json::json;
 
 use super::{Diagnose, PROMPT, model};
-use crate::support::{Run, installed};
+use crate::support::{Run, installed, root};
 
 fn script(options: &str, text: &str) -> Diagnose {
     let mut diagnose = Diagnose::of(options, "sh");
@@ -80,4 +80,33 @@ fn perplexity_is_measured_again() {
     let Some(diagnose) = measure() else { return };
     diagnose.folder.write("text", &format!("{PROMPT} ").repeat(12));
     diagnose.args("-f text -c 32 --chunks 2").run().is("kernel", json!({"node": "ffn_out-0"})).is_cured_by("-ub 5");
+}
+
+#[test]
+fn an_image_goes_through_its_projector() {
+    let run = |fault: &str| {
+        let mut diagnose = Diagnose::tool("", "llama-mtmd-cli", &model("dense-f16")?)?.on_device(1, fault)?;
+        diagnose.command.arg("--mmproj").arg(model("projector-f16")?);
+        diagnose.command.arg("--image").arg(installed("source")?.join("tools/mtmd/test-1.jpeg"));
+        Some(diagnose.args("-p what -n 3 --chat-template chatml").run())
+    };
+    let Some((healthy, faulty)) = run("none").zip(run("from-batch")) else { return };
+    assert!(healthy.is("sound", json!({})).folder.read("conform-diagnosis/report.json").contains("im2col"));
+    let report = faulty.is("kernel", json!({"repaired": true})).folder.read("conform-diagnosis/report.json");
+    let results = serde_json::from_str::<serde_json::Value>(&report).unwrap()["results"].take();
+    let is_wrong =
+        |result: &serde_json::Value| result["weight"] == "v.blk.0.ffn_down.weight" && result["verdict"] == "fail";
+    assert!(results.as_array().unwrap().iter().any(is_wrong));
+}
+
+#[test]
+fn bindings_load_their_libraries_out_of_the_global_scope() {
+    let Some((programs, model)) = installed("programs").zip(model("dense-f16")) else { return };
+    let mut diagnose = Diagnose::of("", "python3");
+    diagnose
+        .command
+        .arg(root().join("harness/tests/fixtures/bindings.py"))
+        .arg(programs.join("libllama.so"))
+        .arg(model);
+    diagnose.run().is("sound", json!({})).says("4 tokens");
 }

@@ -44,6 +44,14 @@ fn a_kernel_that_is_wrong_from_some_position_on() {
 }
 
 #[test]
+fn a_late_position_is_found_exactly_though_graphs_are_passed_over() {
+    let long = || Diagnose::completion("--budget 40", &model("dense-f16")?)?.on_device(1, "from-position");
+    let Some(mut diagnose) = long() else { return };
+    diagnose.command.env("POSITION", "2041").args(["-p", &"a ".repeat(2000)]);
+    diagnose.args("-c 2304 -n 60").run().is("kernel", json!({"repaired": true})).starts_at("position", 2041);
+}
+
+#[test]
 fn three_wrong_rows_of_the_logits() {
     let Some(answer) = dense("few-rows") else { return };
     answer.is("kernel", json!({"node": "result_output"})).says("33000 to 33002").is_cured_by("-ot");

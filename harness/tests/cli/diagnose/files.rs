@@ -28,8 +28,14 @@ fn a_hole_a_value_that_is_no_number_and_a_cut() {
 }
 
 #[test]
-fn rows_that_were_pruned_are_no_hole() {
-    let Some(pruned) = damaged(|file, last| file.write_all_at(&[0; 8 * 1024], last + 1024).unwrap()) else { return };
+fn whole_rows_of_zeros_are_a_hole_unless_others_are_pruned_too() {
+    let rows = |runs: &[(u64, usize)]| {
+        damaged(|file, last| {
+            runs.iter().for_each(|(row, count)| file.write_all_at(&vec![0; count * 1024], last + row * 1024).unwrap())
+        })
+    };
+    let Some((solid, pruned)) = rows(&[(8, 8)]).zip(rows(&[(8, 8), (40, 1)])) else { return };
+    solid.is("model", json!({"tensor": LAST}));
     pruned.is("sound", json!({}));
 }
 

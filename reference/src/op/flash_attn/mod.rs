@@ -1,6 +1,7 @@
 //! Attention in f64, with the sums that its error model needs.
 
 mod cache;
+mod in_order;
 mod latent;
 mod ruling;
 mod strip;
@@ -35,6 +36,21 @@ struct Tensors<'a> {
     sinks: Option<Vec<f64>>,
     params: Params,
     round: usize,
+}
+
+impl Tensors<'_> {
+    fn of(problem: &Problem, round: usize) -> Tensors<'_> {
+        let ([q, k, v], mask) = ([0, 1, 2].map(|slot| &problem.inputs[slot]), problem.input("mask"));
+        Tensors {
+            q,
+            k,
+            v,
+            mask,
+            sinks: decode::named(problem, "sinks", round),
+            params: Params::of(&problem.case),
+            round,
+        }
+    }
 }
 
 /// Where one query's values, moments and facts go.
@@ -84,6 +100,8 @@ struct Attention {
     moments: Vec<[f64; 2]>,
     /// One for each row of the output.
     queries: Vec<Query>,
+    /// Kept if its data is a model's.
+    recorded: Option<Problem>,
 }
 
 pub(super) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
@@ -100,8 +118,7 @@ fn attention(problem: &Problem) -> Attention {
     let mut queries = vec![Query::default(); problem.rounds() * rows];
     let mut places = values.chunks_mut(d_v).zip(moments.chunks_mut(d_v)).zip(&mut queries);
     for round in 0..problem.rounds() {
-        let ([q, k, v], mask) = ([0, 1, 2].map(|slot| &problem.inputs[slot]), problem.input("mask"));
-        let tensors = Tensors { q, k, v, mask, sinks: decode::named(problem, "sinks", round), params, round };
+        let tensors = Tensors::of(problem, round);
         // Each group is the heads and tokens that read one KV head of one sequence.
         let per_group = (n * ratio).div_ceil(block_queries);
         let mut blocks: Vec<(Vec<_>, Vec<Place>)> =
@@ -129,6 +146,7 @@ fn attention(problem: &Problem) -> Attention {
         expected,
         moments,
         queries,
+        recorded: problem.case.is_recorded().then(|| problem.clone()),
     }
 }
 

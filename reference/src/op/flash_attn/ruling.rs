@@ -2,7 +2,7 @@
 
 use conform_ops::DType;
 
-use super::Attention;
+use super::{Attention, in_order::InOrder};
 use crate::{
     Cause, Class, Judgement, Ruling,
     judge::{Fit, Model, range},
@@ -34,9 +34,13 @@ fn out_of_range(attention: &Attention, got: &[f64], misfit: &Fit, allowances: &[
 fn by_precision(attention: &Attention, got: &[f64], loosest: Class) -> Judgement {
     // Quantizing the query is allowed only with quantized keys.
     let ladders = range::at_most(loosest, [ladder(attention.keys), ladder(DType::Q8_0)]);
-    range::rule(&attention.expected, got, ladders, attention, |misfit, allowances| {
-        out_of_range(attention, got, misfit, allowances)
-    })
+    let out_of_range = |misfit: &Fit, allowances: &[Allowance]| out_of_range(attention, got, misfit, allowances);
+    let judgement = range::rule(&attention.expected, got, ladders.clone(), attention, out_of_range);
+    let recorded = attention.recorded.as_ref().filter(|_| matches!(judgement.ruling, Ruling::Fail(_)));
+    match recorded.and_then(|problem| InOrder::new(attention, problem, got)) {
+        Some(model) => range::rule(&attention.expected, got, ladders, &model, out_of_range),
+        None => judgement,
+    }
 }
 
 pub(super) fn judge(attention: &Attention, got: &[f64], loosest: Class) -> Judgement {
