@@ -15,6 +15,11 @@ use crate::{
     opencl, vulkan,
 };
 
+/// Each backend has a type for its errors. This module's callers get their text, which crosses a worker's pipe.
+fn in_words(error: impl std::error::Error) -> String {
+    error.to_string()
+}
+
 /// Whose kernels: the part of a target's name before the colon.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -41,10 +46,10 @@ impl Family {
     pub fn discover(self, lib: Option<&Path>) -> Result<Discovery, String> {
         match self {
             Family::Cpu => Ok(cpu::discover()),
-            Family::Vulkan => vulkan::discover(),
-            Family::OpenCl => opencl::discover(),
-            Family::Cuda => cuda::discover(),
-            Family::Ggml => ggml::discover(lib.ok_or("give --lib with the folder of a llama.cpp build")?),
+            Family::Vulkan => vulkan::discover().map_err(in_words),
+            Family::OpenCl => opencl::discover().map_err(in_words),
+            Family::Cuda => cuda::discover().map_err(in_words),
+            Family::Ggml => ggml::discover(lib).map_err(in_words),
         }
     }
 }
@@ -175,7 +180,7 @@ impl Target {
     /// The devices of one of ggml's RPC servers, as `HOST:PORT`, reached through the build in `lib`. This waits for as
     /// long as the server has another client, and ggml aborts if there is no server.
     pub fn behind_server(lib: &Path, server: &str) -> Result<Vec<Target>, String> {
-        ggml::discover_remote(lib, server)
+        ggml::discover_remote(lib, server).map_err(in_words)
     }
 
     /// The RPC server that the device is behind, if any.
@@ -197,7 +202,7 @@ impl Target {
     /// Loads the target's library, and no device, for its own types. Our kernels have none.
     pub fn codec(&self) -> Result<Codec, String> {
         match &self.address {
-            Address::Ggml(address) => Codec::open(address),
+            Address::Ggml(address) => Codec::open(address).map_err(in_words),
             _ => Err(format!("{} has no types of its own", self.name())),
         }
     }
@@ -205,12 +210,16 @@ impl Target {
     /// Opens the device, or says why it cannot be.
     pub fn open(&self) -> Result<Box<dyn Backend>, String> {
         Ok(match &self.address {
-            Address::Cpu(level) => Box::new(cpu::Cpu::open(*level)?),
-            Address::Planted(index) => Box::new(cpu::Changed::open(*index)?),
-            &Address::Vulkan(choice) => Box::new(Gpu::new(vulkan::Vulkan::open(choice.index)?, choice)),
-            &Address::OpenCl(choice) => Box::new(Gpu::new(opencl::OpenCl::open(choice.index)?, choice)),
-            &Address::Cuda(choice) => Box::new(Gpu::new(cuda::Cuda::open(choice)?, choice)),
-            Address::Ggml(address) => Box::new(ggml::Ggml::open(address)?),
+            Address::Cpu(level) => Box::new(cpu::Cpu::open(*level).map_err(in_words)?),
+            Address::Planted(index) => Box::new(cpu::Changed::open(*index).map_err(in_words)?),
+            &Address::Vulkan(choice) => {
+                Box::new(Gpu::new(vulkan::Vulkan::open(choice.index).map_err(in_words)?, choice))
+            }
+            &Address::OpenCl(choice) => {
+                Box::new(Gpu::new(opencl::OpenCl::open(choice.index).map_err(in_words)?, choice))
+            }
+            &Address::Cuda(choice) => Box::new(Gpu::new(cuda::Cuda::open(choice).map_err(in_words)?, choice)),
+            Address::Ggml(address) => Box::new(ggml::Ggml::open(address).map_err(in_words)?),
         })
     }
 }

@@ -42,9 +42,18 @@ pub(crate) struct Cpu {
     witnesses: Vec<Vec<u8>>,
 }
 
+/// Why a set of our CPU kernels cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unusable {
+    #[error("this processor has no {}", .0.name())]
+    NoInstructions(Level),
+    #[error("there is no such change")]
+    NoSuchChange,
+}
+
 impl Cpu {
-    pub fn open(level: Level) -> Result<Cpu, String> {
-        let kernels = level.kernels().ok_or_else(|| format!("this processor has no {}", level.name()))?;
+    pub fn open(level: Level) -> Result<Cpu, Unusable> {
+        let kernels = level.kernels().ok_or(Unusable::NoInstructions(level))?;
         Ok(Cpu { kernels, pool: None, witnesses: Vec::new() })
     }
 

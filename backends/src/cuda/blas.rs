@@ -8,7 +8,7 @@ use cudarc::cublas::{
 };
 use half::f16;
 
-use super::Allocation;
+use super::{Allocation, error::Unusable};
 use crate::{
     Refusal,
     gpu::{Compute, Gemm, Tensor},
@@ -23,11 +23,11 @@ pub(super) fn is_present() -> bool {
 pub(super) struct Blas(sys::cublasHandle_t);
 
 impl Blas {
-    pub fn open() -> Result<Blas, String> {
+    pub fn open() -> Result<Blas, Unusable> {
         if !is_present() {
-            return Err("libcublas is gone".to_owned());
+            return Err(Unusable::BlasGone);
         }
-        result::create_handle().map(Blas).map_err(|CublasError(status)| format!("cuBLAS did not start: {status:?}"))
+        result::create_handle().map(Blas).map_err(|CublasError(status)| Unusable::BlasNotStarted(status))
     }
 
     pub fn gemm(&self, &Gemm { compute, a, b, c }: &Gemm, memory: &[Allocation]) -> Result<(), Refusal> {

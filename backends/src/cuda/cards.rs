@@ -6,7 +6,7 @@ use cudarc::driver::{
     sys::{self, CUdevice, CUdevice_attribute::*, CUresult},
 };
 
-use super::{blas, nvrtc::Nvrtc};
+use super::{blas, error::Unusable, nvrtc::Nvrtc};
 use crate::{
     Discovery, Features, Hardware, Target,
     gpu::{self, Arithmetic, Choice, Compute},
@@ -14,18 +14,18 @@ use crate::{
 };
 
 /// Starts the driver, and counts its devices.
-pub(super) fn count() -> Result<usize, String> {
+pub(super) fn count() -> Result<usize, Unusable> {
     // SAFETY: it only tries to load the driver's library. Every other call would panic without it.
     if !unsafe { sys::is_culib_present() } {
-        return Err("the CUDA driver library libcuda was not found; it comes with NVIDIA's GPU driver".to_owned());
+        return Err(Unusable::NoDriver);
     }
     match result::init().and_then(|()| device::get_count()) {
         Ok(count @ 1..) => Ok(count as usize),
         Ok(_) | Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => Err(match std::env::var("CUDA_VISIBLE_DEVICES") {
-            Ok(visible) => format!("the CUDA driver found no GPU with CUDA_VISIBLE_DEVICES={visible}"),
-            Err(_) => "the CUDA driver found no GPU".to_owned(),
+            Ok(visible) => Unusable::NoVisibleCard(visible),
+            Err(_) => Unusable::NoCard,
         }),
-        Err(DriverError(status)) => Err(format!("the CUDA driver did not start: {status:?}; see what nvidia-smi says")),
+        Err(DriverError(status)) => Err(Unusable::DriverNotStarted(status)),
     }
 }
 
@@ -36,14 +36,14 @@ pub(super) fn capability(card: CUdevice) -> Result<i32, DriverError> {
     Ok(10 * part(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? + part(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
 }
 
-fn targets(index: usize, nvrtc: &Nvrtc) -> Result<Vec<Target>, String> {
+fn targets(index: usize, nvrtc: &Nvrtc) -> Result<Vec<Target>, Unusable> {
     let facts = || {
         let (card, mut version) = (device::get(index as i32)?, 0);
         // SAFETY: the driver gave us the device, and the version is one integer.
         let bytes = unsafe { sys::cuDriverGetVersion(&mut version).result().and_then(|()| device::total_mem(card)) }?;
         Ok((device::get_name(card)?, capability(card)?, bytes, version))
     };
-    let (name, capability, bytes, version) = facts().map_err(|DriverError(status)| format!("{status:?}"))?;
+    let (name, capability, bytes, version) = facts().map_err(|DriverError(status)| Unusable::Undescribed(status))?;
     nvrtc.architecture(capability)?;
     let (major, minor) = nvrtc.version;
     let driver = format!("CUDA {}.{}, NVRTC {major}.{minor}", version / 1000, version % 1000 / 10);
@@ -61,7 +61,7 @@ fn targets(index: usize, nvrtc: &Nvrtc) -> Result<Vec<Target>, String> {
     Ok(gpu::with_variants(Target { hardware, ..default }, index, Address::Cuda, &variants))
 }
 
-pub(crate) fn discover() -> Result<Discovery, String> {
+pub(crate) fn discover() -> Result<Discovery, Unusable> {
     let (count, nvrtc, mut found) = (count()?, Nvrtc::load()?, Discovery::default());
     for index in 0..count {
         match targets(index, &nvrtc) {
@@ -70,7 +70,7 @@ pub(crate) fn discover() -> Result<Discovery, String> {
         }
     }
     if found.targets.is_empty() {
-        return Err(found.warnings.join("; "));
+        return Err(Unusable::NoUsableCard(found.warnings));
     }
     if !blas::is_present() {
         let remedy = "install the CUDA toolkit or PyPI's nvidia-cublas, and put it on the library path";

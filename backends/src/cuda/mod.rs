@@ -5,6 +5,7 @@
 
 mod blas;
 mod cards;
+mod error;
 mod nvrtc;
 
 use std::{
@@ -20,6 +21,7 @@ use cudarc::driver::{
     result::{self, ctx, device, module, primary_ctx, stream},
     sys::{self, CUcontext, CUdeviceptr, CUfunction, CUresult},
 };
+use error::Unusable;
 use nvrtc::{Architecture, Nvrtc};
 
 use crate::{
@@ -85,14 +87,14 @@ fn allocate_in(context: CUcontext, bytes: usize) -> Result<Allocation, Refusal> 
 }
 
 impl Cuda {
-    pub fn open(Choice { index, arithmetic }: Choice) -> Result<Cuda, String> {
+    pub fn open(Choice { index, arithmetic }: Choice) -> Result<Cuda, Unusable> {
         cards::count()?;
         let start = || {
             let context = context_of(index)?;
             enter(context)?;
             Ok((context, cards::capability(device::get(index as i32)?)?))
         };
-        let (context, capability) = start().map_err(|error| failed(error).to_string())?;
+        let (context, capability) = start().map_err(|error| Unusable::NoContext(failed(error)))?;
         let nvrtc = Nvrtc::load()?;
         let architecture = nvrtc.architecture(capability)?;
         let blas = matches!(arithmetic, Arithmetic::Blas(_)).then(Blas::open).transpose()?;
@@ -104,7 +106,10 @@ impl Cuda {
         if let Some(function) = self.functions.get(&header) {
             return Ok(*function);
         }
-        let image = self.nvrtc.compile(dispatch, self.architecture).map_err(|log| gpu::rejected(dispatch, &log))?;
+        let image = self
+            .nvrtc
+            .compile(dispatch, self.architecture)
+            .map_err(|error| gpu::rejected(dispatch, &error.to_string()))?;
         let name = CString::new(c::ENTRY).expect("a plain name");
         // SAFETY: the image is a whole cubin, or PTX that ends in a zero byte.
         let loaded = enter(self.context)

@@ -4,10 +4,11 @@ use std::ffi::{CStr, c_char};
 
 use cudarc::nvrtc::{result, sys};
 
+use super::error::{NotCompiled, Unusable};
 use crate::gpu::{Dispatch, c};
 
 /// The first architecture with `dp4a` and f16 arithmetic.
-const OLDEST: i32 = 61;
+pub(super) const OLDEST: i32 = 61;
 
 /// What to compile for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,40 +26,40 @@ pub(super) struct Nvrtc {
 }
 
 impl Nvrtc {
-    pub fn load() -> Result<Nvrtc, String> {
+    pub fn load() -> Result<Nvrtc, Unusable> {
         let (mut version, mut count) = ((0, 0), 0);
         // SAFETY: the library is looked for before it is called, and each call writes only what it is given room for.
         unsafe {
             if !sys::is_culib_present() {
-                let remedy = "install the CUDA toolkit or PyPI's nvidia-cuda-nvrtc, and put it on the library path";
-                return Err(format!("NVRTC, which compiles our kernels, was not found; {remedy}"));
+                return Err(Unusable::NoNvrtc);
             }
-            sys::nvrtcVersion(&mut version.0, &mut version.1).result().map_err(|error| error.to_string())?;
+            sys::nvrtcVersion(&mut version.0, &mut version.1).result()?;
             if version < (11, 2) {
-                return Err(format!("NVRTC is version {}.{}, and we need 11.2 or later", version.0, version.1));
+                return Err(Unusable::OldNvrtc { major: version.0, minor: version.1 });
             }
-            sys::nvrtcGetNumSupportedArchs(&mut count).result().map_err(|error| error.to_string())?;
+            sys::nvrtcGetNumSupportedArchs(&mut count).result()?;
             let mut architectures = vec![0; count as usize];
-            sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()).result().map_err(|error| error.to_string())?;
+            sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()).result()?;
             Ok(Nvrtc { version, architectures })
         }
     }
 
     /// For a card of this compute capability, such as 90.
-    pub fn architecture(&self, card: i32) -> Result<Architecture, String> {
+    pub fn architecture(&self, card: i32) -> Result<Architecture, Unusable> {
         match self.architectures.iter().copied().filter(|known| (OLDEST..=card).contains(known)).max() {
             // Machine code runs on later cards of its own generation.
             Some(known) if known / 10 == card / 10 => Ok(Architecture::Real(known)),
             Some(known) => Ok(Architecture::Virtual(known)),
-            None if card < OLDEST => Err(format!("it is sm_{card}, and our kernels need sm_{OLDEST} or later")),
-            None => Err(format!("NVRTC {} does not compile for sm_{card}; use NVRTC 12", self.version.0)),
+            None if card < OLDEST => Err(Unusable::OldCard(card)),
+            None => Err(Unusable::DroppedCard { major: self.version.0, card }),
         }
     }
 
-    /// An image for `cuModuleLoadData`, or the compiler's log.
-    pub fn compile(&self, dispatch: &Dispatch, architecture: Architecture) -> Result<Vec<c_char>, String> {
+    /// An image for `cuModuleLoadData`.
+    pub fn compile(&self, dispatch: &Dispatch, architecture: Architecture) -> Result<Vec<c_char>, NotCompiled> {
         let text = c::program(dispatch, include_str!("prelude.cu"));
-        let program = result::create_program(&text, Some(c"kernel.cu")).map_err(|error| error.to_string())?;
+        let program = result::create_program(&text, Some(c"kernel.cu"))
+            .map_err(|status| NotCompiled { status, log: String::new() })?;
         let target = match architecture {
             Architecture::Real(number) => format!("--gpu-architecture=sm_{number}"),
             Architecture::Virtual(number) => format!("--gpu-architecture=compute_{number}"),
@@ -75,10 +76,10 @@ impl Nvrtc {
                     sys::nvrtcGetCUBIN(program, image.as_mut_ptr()).result().map(|()| image)
                 }
             });
-            let image = image.map_err(|error| {
+            let image = image.map_err(|status| {
                 let log = result::get_program_log(program).unwrap_or_default();
                 let log = CStr::from_bytes_until_nul(bytemuck::cast_slice(&log)).unwrap_or_default();
-                format!("{error}\n{}", log.to_string_lossy())
+                NotCompiled { status, log: log.to_string_lossy().into_owned() }
             });
             _ = result::destroy_program(program);
             image

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use conform_ops::{DType, Foreign};
 
 use super::{
-    Address,
+    Address, Unusable,
     api::{InitParams, text},
     library::Build,
 };
@@ -26,7 +26,7 @@ struct Traits {
 pub struct Codec(&'static Build);
 
 impl Codec {
-    pub(crate) fn open(address: &Address) -> Result<Codec, String> {
+    pub(crate) fn open(address: &Address) -> Result<Codec, Unusable> {
         Build::load(&address.files).map(|(build, _)| Codec(build))
     }
 

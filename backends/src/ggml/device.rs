@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 use super::{
+    Unusable,
     api::{Handle, text},
     library::Build,
 };
@@ -42,10 +43,10 @@ impl Device {
     }
 
     /// Starts a backend: a stream of computation on the device.
-    pub fn start(self) -> Result<Handle, String> {
+    pub fn start(self) -> Result<Handle, Unusable> {
         // SAFETY: the device is live, and the parameters may be null.
         let backend = unsafe { (self.build.api.backend_dev_init)(self.handle, std::ptr::null()) };
-        if backend.is_null() { Err(format!("ggml could not start {}", self.name())) } else { Ok(backend) }
+        if backend.is_null() { Err(Unusable::NotStarted(self.name())) } else { Ok(backend) }
     }
 
     fn extension(self, name: &CStr) -> Option<*mut c_void> {

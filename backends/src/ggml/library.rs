@@ -10,6 +10,7 @@ use conform_ops::DType;
 use libloading::Library;
 
 use super::{
+    Unusable,
     api::{Api, Handle, RawTensor, Tensor, lookup, text},
     locate::Files,
 };
@@ -33,17 +34,17 @@ fn search_beside(path: &Path) {
     unsafe { SetDllDirectoryW(folder.chain([0]).collect::<Vec<_>>().as_ptr()) };
 }
 
-fn load(path: &Path) -> Result<Library, String> {
+fn load(path: &Path) -> Result<Library, Unusable> {
     if let Some(defect) = super::elf::defect(path) {
-        return Err(format!("cannot load {}: {defect}", path.display()));
+        return Err(Unusable::Defective { path: path.to_owned(), defect });
     }
     #[cfg(windows)]
     search_beside(path);
     // SAFETY: running the build's code is what the user asked for, and this process is expendable.
     unsafe { Library::new(path) }.map_err(|error| {
         let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-        let name = path.display().to_string();
-        format!("cannot load {name}: {}", reason.strip_prefix(&format!("{name}: ")).unwrap_or(&reason))
+        let reason = reason.strip_prefix(&format!("{}: ", path.display())).unwrap_or(&reason);
+        Unusable::NotLoaded { path: path.to_owned(), reason: reason.to_owned() }
     })
 }
 
@@ -54,7 +55,7 @@ fn c_path(path: &Path) -> CString {
 impl Build {
     /// Loads the build without its plug-ins. The warnings name backends whose libraries cannot be loaded, which
     /// llama.cpp passes over in silence.
-    pub fn load(files: &Files) -> Result<(&'static Build, Vec<String>), String> {
+    pub fn load(files: &Files) -> Result<(&'static Build, Vec<String>), Unusable> {
         // Loading each library by its path first keeps the system's loader from mixing in those of another build.
         let base = files.base.as_deref().map(load).transpose()?;
         let mut warnings = Vec::new();
@@ -64,18 +65,15 @@ impl Build {
         for (_, path) in files.backends.iter().filter(|(name, _)| !name.starts_with("cpu-")) {
             match load(path) {
                 Ok(library) => std::mem::forget(library),
-                Err(warning) => warnings.push(warning),
+                Err(warning) => warnings.push(warning.to_string()),
             }
         }
         let libraries: Vec<Library> = [load(&files.registry)?].into_iter().chain(base).collect();
-        let api = Api::resolve(&libraries).map_err(|name| {
-            format!("{} has no {name}: it is not ggml, or it is older than mid-2025", files.registry.display())
-        });
-        match api {
+        match Api::resolve(&libraries) {
             Ok(api) => Ok((Box::leak(Box::new(Build { api, libraries })), warnings)),
-            Err(error) => {
+            Err(symbol) => {
                 std::mem::forget(libraries);
-                Err(error)
+                Err(Unusable::NoSymbol { path: files.registry.clone(), symbol })
             }
         }
     }
@@ -111,9 +109,9 @@ impl Build {
     }
 
     /// Why `GGML_BACKEND_PATH` gives no plug-in, if it is set and gives none.
-    pub fn backend_path_error() -> Option<String> {
+    pub fn backend_path_error() -> Option<Unusable> {
         let path = PathBuf::from(std::env::var_os("GGML_BACKEND_PATH").filter(|path| !path.is_empty())?);
-        load(&path).map(std::mem::forget).err().map(|error| format!("GGML_BACKEND_PATH: {error}"))
+        load(&path).map(std::mem::forget).err().map(|error| Unusable::BackendPath(Box::new(error)))
     }
 
     /// Any function of the build.

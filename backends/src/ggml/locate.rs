@@ -7,6 +7,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::Unusable;
+
 /// Where a build folder, an install prefix or a source folder keeps its libraries.
 const FOLDERS: &[&str] =
     &["", "bin", "lib", "lib64", "bin/Release", "ggml/src", "src", "build/bin", "build/bin/Release", "Library/bin"];
@@ -57,14 +59,13 @@ fn backends(folder: &Path) -> Vec<(String, PathBuf)> {
 }
 
 impl Files {
-    pub fn find(given: &Path) -> Result<Files, String> {
+    pub fn find(given: &Path) -> Result<Files, Unusable> {
         let wanted = format!("{DLL_PREFIX}ggml{DLL_SUFFIX}");
-        let path = std::path::absolute(given).map_err(|error| format!("{}: {error}", given.display()))?;
-        let metadata =
-            path.metadata().map_err(|error| format!("looked for {wanted} at {}: {error}", path.display()))?;
+        let path = std::path::absolute(given).map_err(|source| Unusable::BadPath { path: given.to_owned(), source })?;
+        let metadata = path.metadata().map_err(|source| Unusable::Unreadable { path: path.clone(), source })?;
         let registry = if metadata.is_dir() {
             let found = FOLDERS.iter().find_map(|folder| library(&path.join(folder), ""));
-            found.ok_or_else(|| not_found(&path, &wanted))?
+            found.ok_or_else(|| Unusable::NotFound(Absence::at(&path)))?
         } else {
             // Any other library or program of the build stands for the libggml beside it.
             let is_registry = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&wanted));
@@ -78,18 +79,28 @@ impl Files {
     }
 }
 
-fn not_found(path: &Path, wanted: &str) -> String {
-    let has = |name: &str| FOLDERS.iter().any(|folder| path.join(folder).join(name).exists());
-    let hint = if has("libggml.a") {
-        "; this build is static, so configure it with -DBUILD_SHARED_LIBS=ON"
-    } else if ["libggml.so", "libggml.dylib", "ggml.dll"].into_iter().any(has) {
-        "; this build is for another operating system"
-    } else if FOLDERS.iter().any(|folder| !libraries(&path.join(folder)).is_empty()) {
-        "; other parts of ggml are there, so the build or the copy is incomplete"
-    } else {
-        ""
-    };
-    format!("looked for {wanted} in {} and in its folders {}{hint}", path.display(), FOLDERS[1..].join(", "))
+/// A folder that has no libggml, with a hint from what it has instead.
+#[derive(Debug, thiserror::Error)]
+#[error("{} and in its folders {}{hint}", path.display(), FOLDERS[1..].join(", "))]
+pub(crate) struct Absence {
+    path: PathBuf,
+    hint: &'static str,
+}
+
+impl Absence {
+    fn at(path: &Path) -> Absence {
+        let has = |name: &str| FOLDERS.iter().any(|folder| path.join(folder).join(name).exists());
+        let hint = if has("libggml.a") {
+            "; this build is static, so configure it with -DBUILD_SHARED_LIBS=ON"
+        } else if ["libggml.so", "libggml.dylib", "ggml.dll"].into_iter().any(has) {
+            "; this build is for another operating system"
+        } else if FOLDERS.iter().any(|folder| !libraries(&path.join(folder)).is_empty()) {
+            "; other parts of ggml are there, so the build or the copy is incomplete"
+        } else {
+            ""
+        };
+        Absence { path: path.to_owned(), hint }
+    }
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -135,7 +146,7 @@ mod tests {
 
     #[test]
     fn a_static_build_is_told_how_to_become_a_shared_one() {
-        let error = Files::find(build(&["ggml/src/libggml.a"]).path()).unwrap_err();
+        let error = Files::find(build(&["ggml/src/libggml.a"]).path()).unwrap_err().to_string();
         assert!(error.contains("libggml.so") && error.contains("BUILD_SHARED_LIBS"), "{error}");
     }
 }

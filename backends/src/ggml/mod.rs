@@ -6,6 +6,7 @@ mod constructor;
 mod context;
 mod device;
 mod elf;
+mod error;
 mod gaps;
 mod graph;
 mod launch;
@@ -26,6 +27,7 @@ use api::Handle;
 pub use codec::Codec;
 use conform_ops::{DType, Op, Problem, graph::Original};
 use device::Device;
+pub(crate) use error::Unusable;
 use library::Build;
 use locate::Files;
 use memory::{Memory, Placement};
@@ -48,8 +50,8 @@ pub(crate) struct Address {
     weight_layout: Option<String>,
 }
 
-pub(crate) fn discover(lib: &Path) -> Result<Discovery, String> {
-    let files = Files::find(lib)?;
+pub(crate) fn discover(lib: Option<&Path>) -> Result<Discovery, Unusable> {
+    let files = Files::find(lib.ok_or(Unusable::NoBuildGiven)?)?;
     let (build, mut warnings) = Build::load(&files)?;
     if let Some(error) = Build::backend_path_error() {
         return Err(error);
@@ -90,9 +92,7 @@ pub(crate) fn discover(lib: &Path) -> Result<Discovery, String> {
         add(build.load_plugin(&variant.1), Some(variant));
     }
     if targets.is_empty() {
-        let folder = files.backend_folder.display();
-        warnings.insert(0, format!("{} has no device: no backend in {folder} could be used", files.registry.display()));
-        return Err(warnings.join("; "));
+        return Err(Unusable::NoDevice { registry: files.registry, folder: files.backend_folder, warnings });
     }
     let plugin = std::env::var_os("GGML_BACKEND_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
     let paths = [files.registry].into_iter().chain(files.base).chain(files.backends.into_iter().map(|(_, path)| path));
@@ -115,7 +115,7 @@ pub(crate) struct Ggml {
 }
 
 impl Ggml {
-    pub fn open(address: &Address) -> Result<Ggml, String> {
+    pub fn open(address: &Address) -> Result<Ggml, Unusable> {
         let (build, _) = Build::load(&address.files)?;
         let handles = match &address.variant {
             Some(path) => build.load_plugin(path),
@@ -127,11 +127,11 @@ impl Ggml {
         let remote = address.server.as_ref().map(|server| remote::devices(build, server)).transpose()?;
         let device = Device {
             build,
-            handle: *remote.as_ref().unwrap_or(&handles).get(address.device).ok_or("the device is gone")?,
+            handle: *remote.as_ref().unwrap_or(&handles).get(address.device).ok_or(Unusable::DeviceGone)?,
         };
         let find = |wanted: &String| {
             let found = device.weight_layouts().into_iter().find(|(name, _)| name == wanted);
-            found.map(|(_, buffer_type)| buffer_type).ok_or_else(|| format!("{wanted} is gone"))
+            found.map(|(_, buffer_type)| buffer_type).ok_or_else(|| Unusable::LayoutGone(wanted.clone()))
         };
         let weight_layout = address.weight_layout.as_ref().map(find).transpose()?;
         let ((others, resident), witnesses) = (Default::default(), Memory::new(context::Context::empty(build)));
@@ -142,7 +142,8 @@ impl Ggml {
     fn other(&self, handle: Handle) -> Result<(Device, Handle), Refusal> {
         let device = Device { handle, ..self.device };
         let started = self.others.borrow().get(&handle).copied();
-        let backend = started.map_or_else(|| device.start(), Ok).map_err(Refusal::Skipped)?;
+        let backend =
+            started.map_or_else(|| device.start(), Ok).map_err(|error| Refusal::Skipped(error.to_string()))?;
         self.others.borrow_mut().insert(handle, backend);
         Ok((device, backend))
     }

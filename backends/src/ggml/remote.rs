@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Address,
+    Address, Unusable,
     api::{Handle, text},
     device::Device,
     library::Build,
@@ -19,25 +19,24 @@ use crate::{Target, target};
 type AddServer = unsafe extern "C" fn(*const c_char) -> Handle;
 
 /// Connects to a server. The build's plug-ins must be loaded.
-pub(super) fn devices(build: &Build, server: &str) -> Result<Vec<Handle>, String> {
-    let (api, address) = (&build.api, CString::new(server).map_err(|error| error.to_string())?);
+pub(super) fn devices(build: &Build, server: &str) -> Result<Vec<Handle>, Unusable> {
+    let (api, address) = (&build.api, CString::new(server)?);
     // SAFETY: the indices are below their counts, names are C strings, and this is the extension's signature.
     unsafe {
         let mut entries = (0..(api.backend_reg_count)()).map(|index| (api.backend_reg_get)(index));
         let backend = entries.find(|&entry| text((api.backend_reg_name)(entry)) == "RPC");
-        let backend = backend.ok_or("this build has no RPC backend; configure it with -DGGML_RPC=ON")?;
+        let backend = backend.ok_or(Unusable::NoRpc)?;
         let add = (api.backend_reg_get_proc_address)(backend, c"ggml_backend_rpc_add_server".as_ptr());
         let add = std::mem::transmute::<*mut c_void, Option<AddServer>>(add);
-        let entry =
-            add.ok_or("this build's RPC backend is too old: it has no ggml_backend_rpc_add_server")?(address.as_ptr());
+        let entry = add.ok_or(Unusable::OldRpc)?(address.as_ptr());
         if entry.is_null() {
-            return Err("it cannot be reached, or has no device".to_owned());
+            return Err(Unusable::ServerUnreachable);
         }
         Ok((0..(api.backend_reg_dev_count)(entry)).map(|index| (api.backend_reg_dev_get)(entry, index)).collect())
     }
 }
 
-pub(crate) fn discover_remote(lib: &Path, server: &str) -> Result<Vec<Target>, String> {
+pub(crate) fn discover_remote(lib: &Path, server: &str) -> Result<Vec<Target>, Unusable> {
     let files = Files::find(lib)?;
     let (build, _) = Build::load(&files)?;
     build.load_plugins(&files);

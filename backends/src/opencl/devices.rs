@@ -4,21 +4,38 @@ use ocl::core::{self, DeviceId, DeviceInfo, DeviceInfoResult, DeviceType, Platfo
 
 use super::loader;
 use crate::{
-    Discovery, Features, Hardware, Target,
+    Discovery, Features, Hardware, Refusal, Target,
     gpu::{self, Arithmetic, Choice},
     target::Address,
 };
 
 const REMEDY: &str = "install your GPU's OpenCL driver, or PoCL";
 
+/// Why OpenCL, or one of its devices, cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unusable {
+    #[error("the OpenCL loader {} was not found; {REMEDY}", loader::NAME)]
+    NoLoader,
+    #[error("the OpenCL loader found no device; {REMEDY}")]
+    NoDevice,
+    #[error("the OpenCL loader found no device through OCL_ICD_VENDORS={0}")]
+    NoChosenDevice(String),
+    #[error(transparent)]
+    Unlisted(#[from] core::Error),
+    #[error("OpenCL device {0} is gone")]
+    Gone(usize),
+    #[error(transparent)]
+    NotOpened(Refusal),
+}
+
 /// Every device of every platform.
-pub(super) fn all() -> Result<Vec<(PlatformId, DeviceId)>, String> {
+pub(super) fn all() -> Result<Vec<(PlatformId, DeviceId)>, Unusable> {
     let no_device = || match std::env::var("OCL_ICD_VENDORS") {
-        Ok(folder) => format!("the OpenCL loader found no device through OCL_ICD_VENDORS={folder}"),
-        Err(_) => format!("the OpenCL loader found no device; {REMEDY}"),
+        Ok(folder) => Unusable::NoChosenDevice(folder),
+        Err(_) => Unusable::NoDevice,
     };
     match loader::platforms() {
-        None => return Err(format!("the OpenCL loader {} was not found; {REMEDY}", loader::NAME)),
+        None => return Err(Unusable::NoLoader),
         Some(0) => return Err(no_device()),
         Some(_) => {}
     }
@@ -27,8 +44,7 @@ pub(super) fn all() -> Result<Vec<(PlatformId, DeviceId)>, String> {
         let found = core::get_device_ids(platform, Some(DeviceType::ALL), None).unwrap_or_default();
         found.into_iter().map(move |device| (platform, device))
     };
-    let found: Vec<_> =
-        core::get_platform_ids().map_err(|error| error.to_string())?.into_iter().flat_map(devices).collect();
+    let found: Vec<_> = core::get_platform_ids()?.into_iter().flat_map(devices).collect();
     if found.is_empty() { Err(no_device()) } else { Ok(found) }
 }
 
@@ -61,7 +77,7 @@ fn targets((index, (platform, device)): (usize, (PlatformId, DeviceId))) -> Vec<
     gpu::with_variants(Target { hardware, ..default }, index, Address::OpenCl, &[Arithmetic::F16Accumulator])
 }
 
-pub(crate) fn discover() -> Result<Discovery, String> {
+pub(crate) fn discover() -> Result<Discovery, Unusable> {
     Ok(Discovery {
         targets: all()?.into_iter().enumerate().flat_map(targets).collect(),
         warnings: Vec::new(),

@@ -10,6 +10,7 @@ use std::{
     ops::Range,
 };
 
+use devices::Unusable;
 pub(crate) use devices::discover;
 use ocl::core::{
     self, ArgVal, CommandQueue, Context, ContextProperties, DeviceId, DeviceInfo, Event, Kernel, Mem, MemFlags,
@@ -45,15 +46,15 @@ fn refusal(error: core::Error) -> Refusal {
 }
 
 impl OpenCl {
-    pub fn open(index: usize) -> Result<OpenCl, String> {
-        let (platform, device) = *devices::all()?.get(index).ok_or_else(|| format!("OpenCL device {index} is gone"))?;
+    pub fn open(index: usize) -> Result<OpenCl, Unusable> {
+        let (platform, device) = *devices::all()?.get(index).ok_or(Unusable::Gone(index))?;
         let open = || {
             let context =
                 core::create_context(Some(&ContextProperties::new().platform(platform)), &[device], None, None)?;
             let queue = core::create_command_queue(&context, device, None)?;
             Ok(OpenCl { device, context, queue, programs: HashMap::new() })
         };
-        open().map_err(|error| refusal(error).to_string())
+        open().map_err(|error| Unusable::NotOpened(refusal(error)))
     }
 
     fn program(&mut self, dispatch: &Dispatch) -> Result<&Program, Refusal> {

@@ -4,10 +4,27 @@ use pollster::block_on;
 use wgpu::hal::api;
 
 use crate::{
-    Discovery, Features, Hardware, Target,
+    Discovery, Features, Hardware, Refusal, Target,
     gpu::{self, Arithmetic, Choice},
     target::Address,
 };
+
+/// Why Vulkan, or one of its devices, cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unusable {
+    #[error("the Vulkan loader {0} was not found; install it with your GPU's Vulkan driver")]
+    NoLoader(&'static str),
+    #[error("the Vulkan loader found no device; install your GPU's Vulkan driver, or lavapipe")]
+    NoDevice,
+    #[error("the Vulkan loader found no device through {variable}={files}")]
+    NoChosenDevice { variable: &'static str, files: String },
+    #[error("Vulkan device {0} is gone")]
+    Gone(usize),
+    #[error(transparent)]
+    NotOpened(#[from] wgpu::RequestDeviceError),
+    #[error(transparent)]
+    ProbeFailed(Refusal),
+}
 
 pub(super) fn all() -> Vec<wgpu::Adapter> {
     let backends = wgpu::Backends::VULKAN;
@@ -36,7 +53,7 @@ fn native_facts(adapter: &wgpu::Adapter) -> Option<(u64, bool)> {
     Some((heaps.map(|heap| heap.size).max()?, has_dots))
 }
 
-pub(crate) fn discover() -> Result<Discovery, String> {
+pub(crate) fn discover() -> Result<Discovery, Unusable> {
     let targets = |(index, adapter): (usize, &wgpu::Adapter)| {
         let (info, native) = (adapter.get_info(), native_facts(adapter));
         let features = Features {
@@ -63,7 +80,7 @@ pub(crate) fn discover() -> Result<Discovery, String> {
     if targets.is_empty() { Err(why_absent()) } else { Ok(Discovery { targets, warnings: Vec::new(), library: None }) }
 }
 
-fn why_absent() -> String {
+fn why_absent() -> Unusable {
     let loader = match std::env::consts::OS {
         "windows" => "vulkan-1.dll",
         "macos" => "libvulkan.dylib",
@@ -71,12 +88,12 @@ fn why_absent() -> String {
     };
     // SAFETY: wgpu has just tried to load the same system library.
     if unsafe { libloading::Library::new(loader) }.is_err() {
-        return format!("the Vulkan loader {loader} was not found; install it with your GPU's Vulkan driver");
+        return Unusable::NoLoader(loader);
     }
     let chosen =
         ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].into_iter().find_map(|name| Some((name, std::env::var(name).ok()?)));
     match chosen {
-        Some((name, files)) => format!("the Vulkan loader found no device through {name}={files}"),
-        None => "the Vulkan loader found no device; install your GPU's Vulkan driver, or lavapipe".to_owned(),
+        Some((variable, files)) => Unusable::NoChosenDevice { variable, files },
+        None => Unusable::NoDevice,
     }
 }

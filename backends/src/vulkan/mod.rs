@@ -10,6 +10,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use adapter::Unusable;
 pub(crate) use adapter::discover;
 use conform_ops::{DType, Layout};
 use memory::Pages;
@@ -46,12 +47,12 @@ pub(crate) struct Bound {
 }
 
 impl Vulkan {
-    pub fn open(index: usize) -> Result<Vulkan, String> {
-        let adapter = adapter::all().into_iter().nth(index).ok_or_else(|| format!("Vulkan device {index} is gone"))?;
+    pub fn open(index: usize) -> Result<Vulkan, Unusable> {
+        let adapter = adapter::all().into_iter().nth(index).ok_or(Unusable::Gone(index))?;
         let (required_limits, required_features) = (adapter.limits(), adapter.features() & wgpu::Features::SHADER_F16);
         let largest = required_limits.max_storage_buffer_binding_size.min(required_limits.max_buffer_size);
         let descriptor = wgpu::DeviceDescriptor { required_limits, required_features, ..Default::default() };
-        let (device, queue) = block_on(adapter.request_device(&descriptor)).map_err(|error| error.to_string())?;
+        let (device, queue) = block_on(adapter.request_device(&descriptor))?;
         let error = Arc::new(Mutex::new(None));
         let first = Arc::clone(&error);
         device.on_uncaptured_error(Arc::new(move |error| {
@@ -64,7 +65,7 @@ impl Vulkan {
         let page_bytes = 1 << largest.ilog2().min(30);
         let programs = HashMap::new();
         let mut vulkan = Vulkan { device, queue, page_bytes, staging: None, programs, cuts_loops: false, error };
-        vulkan.cuts_loops = !vulkan.finishes_long_loops().map_err(|refusal| refusal.to_string())?;
+        vulkan.cuts_loops = !vulkan.finishes_long_loops().map_err(Unusable::ProbeFailed)?;
         Ok(vulkan)
     }
 

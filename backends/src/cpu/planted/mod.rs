@@ -9,7 +9,7 @@ mod variants;
 use conform_ops::{Op, Problem};
 use scene::{Memory, Scene};
 
-use super::{Cpu, Level, Run};
+use super::{Cpu, Level, Run, Unusable};
 use crate::{Backend, Launch, Part, Refusal, Target, target::Address};
 
 /// A kernel that differs from ours in one way.
@@ -74,9 +74,9 @@ pub(crate) struct Changed {
 }
 
 impl Changed {
-    pub fn open(index: usize) -> Result<Changed, String> {
+    pub fn open(index: usize) -> Result<Changed, Unusable> {
         let level = Level::ALL.into_iter().find(|level| level.kernels().is_some()).unwrap_or(Level::Portable);
-        let (_, change) = changes().nth(index).ok_or("there is no such change")?;
+        let (_, change) = changes().nth(index).ok_or(Unusable::NoSuchChange)?;
         Ok(Changed { cpu: Cpu::open(level)?, change, memory: Memory::default() })
     }
 }

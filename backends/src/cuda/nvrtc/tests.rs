@@ -16,8 +16,8 @@ fn a_card_gets_machine_code_if_nvrtc_knows_its_generation() {
     assert_eq!(nvrtc.architecture(86), Ok(Architecture::Real(86)));
     assert_eq!(nvrtc.architecture(89), Ok(Architecture::Real(86)));
     assert_eq!(nvrtc.architecture(120), Ok(Architecture::Virtual(90)));
-    assert!(nvrtc.architecture(70).unwrap_err().contains("use NVRTC 12"));
-    assert!(nvrtc.architecture(52).unwrap_err().contains("need sm_61"));
+    assert!(nvrtc.architecture(70).unwrap_err().to_string().contains("use NVRTC 12"));
+    assert!(nvrtc.architecture(52).unwrap_err().to_string().contains("need sm_61"));
 }
 
 /// The NVRTC of `ci/setup`. Once its libraries are loaded by path, they are found by name.
