@@ -118,6 +118,50 @@ fn swiglu_in_f16_passes_until_its_exp_overflows() {
 }
 
 #[test]
+fn a_gelu_may_overflow_only_where_its_gate_is_beyond_f16() {
+    let ruling = |kind: &str, largest_key: f32| {
+        let problem = problem(&format!("glu/kind={kind},d=512,mag_gate=14"), 0);
+        let gates = rows(&problem.inputs[0], 0).concat();
+        let look_up = |(gate, right): (f32, f32)| if gate.abs() > largest_key { f32::NAN } else { right };
+        judge(&problem, &gates.into_iter().zip(right(&problem)).map(look_up).collect::<Vec<_>>()).ruling
+    };
+    assert_eq!(ruling("geglu_quick", 65504.0), Ruling::Hazard(Cause::F16Overflow));
+    assert_eq!(ruling("geglu_quick", 50000.0), Ruling::Fail(Cause::Unknown));
+    assert_eq!(ruling("swiglu", 65504.0), Ruling::Fail(Cause::Unknown));
+}
+
+#[test]
+fn attention_may_overflow_only_if_a_query_or_a_logit_can() {
+    let ruling = |magnitudes: &str| {
+        let problem = problem(&format!("flash_attn/d=64,heads=1,kv=64,{magnitudes}"), 0);
+        judge(&problem, &[f32::NAN; 64]).ruling
+    };
+    assert_eq!(ruling("mag_q=20,mag_k=-8"), Ruling::Hazard(Cause::F16Overflow));
+    assert_eq!(ruling("mag_q=6,mag_k=8"), Ruling::Hazard(Cause::F16Overflow));
+    assert_eq!(ruling("mag_q=6"), Ruling::Fail(Cause::Unknown));
+}
+
+#[test]
+fn an_f16_sum_may_swell_and_shrink_on_a_model_s_own_values() {
+    let mut problem = problem("flash_attn/type_k=f16,type_v=f16,d=64,heads=1,n=1,kv=2048,mask=none", 0);
+    let value = |at: usize| f16::from_f32((1.0 + (at % 64) as f32 / 50.0) * if at / 64 < 1024 { 0.61 } else { -0.57 });
+    let values: Vec<f16> = (0..64 * 2048).map(value).collect();
+    problem.inputs[0] = Input::new("q", problem.inputs[0].layout, vec![bytes(&[0.0; 64])]);
+    problem.inputs[2] =
+        Input::new("v", problem.inputs[2].layout, vec![values.iter().flat_map(|v| v.to_le_bytes()).collect()]);
+    problem.case = problem.case.recorded([]);
+    let sum = |channel: usize| {
+        values[channel..].iter().step_by(64).fold(f16::ZERO, |sum, value| sum + *value).to_f32() / 2048.0
+    };
+    let in_f16: Vec<f32> = (0..64).map(sum).collect();
+    assert_eq!(judge(&problem, &in_f16).ruling, Ruling::Hazard(Cause::F16Stall));
+    assert_eq!(
+        judge(&problem, &in_f16.iter().map(|value| value + 0.2).collect::<Vec<_>>()).ruling,
+        Ruling::Fail(Cause::Unknown)
+    );
+}
+
+#[test]
 fn a_norm_of_zeros_without_an_epsilon_may_be_anything() {
     for op in ["rms_norm", "l2_norm"] {
         let problem = problem(&format!("{op}/d=64,n=8,eps=0,data=spread"), 0);

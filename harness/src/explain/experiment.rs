@@ -164,7 +164,7 @@ pub(super) fn run(prober: &mut Prober, shrunk: &mut Shrunk, cause: Cause) -> Vec
             cause::with_ordinary_data(&case),
             "scaling does not cure it and ordinary data does, so it is this data that 16-bit operands cannot carry",
         ),
-        (Cause::F16Overflow, _) if case.get("mag").is_none() => {
+        (Cause::F16Overflow, _) if cause::in_f32(&case).is_some() => {
             account.compare(cause::in_f32(&case), "f32 tensors pass, so it is an intermediate in f16 that overflows")
         }
         (Cause::F16Stall, _) => account.stall(),

@@ -36,20 +36,15 @@ const KEYS: &[Key] = &[
     Key::number("limit", "7", "where swiglu_oai clamps"),
 ];
 
-/// Keeps a gate within f16, in which kernels look its function up.
-const MOST_GATE: i64 = 7;
-
 const OPERANDS: &[Operand] = &[
     Operand::new("gate", TYPE, [Of("d"), Of("n"), Of("seqs"), ONE], Freedom::EvenRows)
         .viewed_by("view")
-        .scaled_within(-24, MOST_GATE)
         .only_if(|case| case.is_on("split")),
     Operand::new("up", TYPE, [Of("d"), Of("n"), Of("seqs"), ONE], Freedom::EvenRows)
         .viewed_by("view")
         .only_if(|case| case.is_on("split")),
     Operand::new("x", TYPE, [From(|case| 2 * case.size("d")), Of("n"), Of("seqs"), ONE], Freedom::EvenRows)
         .viewed_by("view")
-        .scaled_within(-24, MOST_GATE)
         .only_if(|case| !case.is_on("split")),
 ];
 

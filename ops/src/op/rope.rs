@@ -63,9 +63,7 @@ const KEYS: &[Key] = &[
 ];
 
 const OPERANDS: &[Operand] = &[
-    Operand::new("x", TYPE, [Of("d"), Of("heads"), Of("n"), Of("seqs")], Freedom::Rows)
-        .viewed_by("view")
-        .scaled_within(-24, 8),
+    Operand::new("x", TYPE, [Of("d"), Of("heads"), Of("n"), Of("seqs")], Freedom::Rows).viewed_by("view"),
     Operand::new("positions", I32, [Of("n"), Is(4), ONE, ONE], Freedom::Contiguous).unscaled(),
     Operand::new("factors", F32, [Of("d"), ONE, ONE, ONE], Freedom::Contiguous)
         .scaled_within(-4, 24)

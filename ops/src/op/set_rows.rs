@@ -43,9 +43,7 @@ const OPERANDS: &[Operand] = &[
         [Of("d"), Of("n"), From(|case| shape(case)[2]), From(|case| shape(case)[3])],
         Freedom::Rows,
     )
-    .viewed_by("view")
-    // The scales of quantized blocks are f16.
-    .scaled_within(-6, 4),
+    .viewed_by("view"),
     Operand::new("ids", Typed::Is(DType::I64), [Of("n"), Of("seqs"), Of("outer"), ONE], Freedom::Rows)
         .viewed_by("view_ids")
         .unscaled(),

@@ -13,7 +13,7 @@ use crate::{
     judge::Limits,
     precision::{
         Bounded, exact,
-        glu::{Unit, coarse_error, exp_overflows},
+        glu::{Unit, coarse_error, exp_overflows, key_overflows},
     },
 };
 
@@ -52,14 +52,26 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     let coarse = Some(coarse.collect());
     Gated {
         limits: Limits::new("out", out.shape, ["column", "token", "sequence", ""], values).or_in_f16(coarse),
-        is_exposed: pairs.iter().map(|&(gate, _)| out.dtype == DType::F16 && exp_overflows(unit, gate)).collect(),
+        unit,
+        dtype: out.dtype,
+        gates: pairs.iter().map(|&(gate, _)| gate).collect(),
     }
 }
 
 struct Gated {
     limits: Limits,
-    /// For each value, whether a kernel that computes in f16 overflows on its way.
-    is_exposed: Vec<bool>,
+    unit: Unit,
+    dtype: DType,
+    gates: Vec<f64>,
+}
+
+impl Gated {
+    /// Whether a result is what an overflow of f16 makes of this gate.
+    fn has_overflowed(&self, gate: f64, got: f64) -> bool {
+        let in_exp = self.dtype == DType::F16 && exp_overflows(self.unit, gate) && got == 0.0;
+        let in_key = key_overflows(self.unit, gate) && !got.is_finite();
+        in_exp || in_key
+    }
 }
 
 impl Oracle for Gated {
@@ -69,7 +81,7 @@ impl Oracle for Gated {
 
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
         let (got, judgement) = (&got[0], self.limits.judge(&got[0], loosest));
-        let has_overflowed = |at: usize| self.is_exposed[at] && got[at] == 0.0;
+        let has_overflowed = |at: usize| self.has_overflowed(self.gates[at], got[at]);
         if judgement.ruling == Ruling::Fail(Cause::Unknown) && self.limits.fits_but_for(got, has_overflowed) {
             return Judgement { ruling: Ruling::Hazard(Cause::F16Overflow), ..judgement };
         }

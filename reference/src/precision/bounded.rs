@@ -142,8 +142,14 @@ impl Bounded {
             total = Bounded { value: total.value + term.value, error: total.error + term.error };
             (magnitude, count, in_f32) = (magnitude + term.value.abs(), count + 1.0, in_f32 + term.value as f32);
         }
+        total.summed(count, magnitude, in_f32)
+    }
+
+    /// An exact total with the errors of [`Bounded::sum`], given the number of its terms, the sum of their magnitudes,
+    /// and their sum in f32.
+    pub fn summed(self, count: f64, magnitude: f64, in_f32: f32) -> Bounded {
         let roundings = 2.0 + 2.0 * count.sqrt() + count.min(1024.0) / 2.0;
-        total.widened(roundings * U_F32 * magnitude + 2.0 * (f64::from(in_f32) - total.value).abs())
+        self.widened(roundings * U_F32 * magnitude + 2.0 * (f64::from(in_f32) - self.value).abs())
     }
 
     /// The softmax of `logits`, with `sink` as one more logit in the denominator. An online softmax applies `exp`

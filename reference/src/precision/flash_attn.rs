@@ -31,6 +31,14 @@ pub(crate) fn rounded_share(weight_energy: f64) -> f64 {
     6.0 / (U_F16 * U_F16 * weight_energy)
 }
 
+/// A bound on what a kernel may hold in f16 before the softmax, from the sums of squares of a query and of its largest key.
+///
+/// No part of a dot product is larger than the product of the two norms. Kernels that quantize the query also keep the
+/// sum of each 32 of its values, which is its dot product with 32 ones. The scale may come before the sum or after it.
+pub(crate) fn reach_of_logits(query_energy: f64, key_energy: f64, scale: f64) -> f64 {
+    (query_energy * key_energy.max(32.0)).sqrt() * scale.abs().max(1.0)
+}
+
 /// Facts about one query. Means are weighted by the squares of its weights `p`.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Query {
@@ -59,6 +67,8 @@ pub(crate) struct Query {
     /// The largest magnitude among its head's values, and their mean square.
     pub largest_value: f64,
     pub value_square: f64,
+    /// The most that the query, or a sum on the way to one of its logits, can reach: see [`reach_of_logits`].
+    pub logit_reach: f64,
     /// Whether its weights, and its head's values, all fit 8 significant bits, so that no 16-bit format rounds them.
     pub weights_fit: bool,
     pub values_fit: bool,
@@ -78,13 +88,14 @@ pub(crate) struct Site<'a> {
 }
 
 impl Site<'_> {
-    /// Whether a sum of values can leave the range of f16 before it is divided by the sum of the weights.
+    /// Whether the query or a logit can leave the range of f16, or a sum of values before it is divided by the sum of the
+    /// weights.
     pub fn may_overflow(&self) -> bool {
-        let Query { divisor, visible, largest_value, value_square, .. } = *self.query;
+        let Query { divisor, visible, largest_value, value_square, logit_reach, .. } = *self.query;
         let whole = (self.value.abs() + 4.0 * self.energy.sqrt()) * divisor;
         // Until it meets the largest logit, an online softmax may give every key a weight of 1.
         let early = (visible * largest_value).min(2.0 * largest_value + 4.0 * (visible * value_square).sqrt());
-        whole.max(early).max(largest_value) >= F16_MAX * (1.0 - 2.0 * U_BF16)
+        whole.max(early).max(largest_value).max(logit_reach) >= F16_MAX * (1.0 - 2.0 * U_BF16)
     }
 
     /// The magnitude of the sum of values before it is divided.

@@ -72,3 +72,8 @@ pub(crate) fn exp_overflows(unit: Unit, gate: f64) -> bool {
     // Rounding the argument moves its `exp` by up to 1%.
     sigmoid_argument(unit, gate).is_some_and(|argument| (-argument).exp() > 0.98 * F16_MAX)
 }
+
+/// Whether a gate is out of range for a GELU that takes it as an f16, as the table of ggml's CPU backend does.
+pub(crate) fn key_overflows(unit: Unit, gate: f64) -> bool {
+    matches!(unit.kind, Kind::Geglu | Kind::GegluErf | Kind::GegluQuick) && gate.abs() > F16_MAX
+}

@@ -49,6 +49,7 @@ pub(crate) fn quantized(dtype: DType, block: &[f64]) -> impl Iterator<Item = Bou
 ///
 /// Spreading the type's levels evenly over the row's range would lose at most half a step of each value, and a search
 /// keeps only what does better. Nor does it do worse than zeros. So this sees wrong rows, and not a poor search.
+/// What lies [beyond the type's scales](beyond_scales) is lost besides.
 pub(crate) fn searched(dtype: DType, row: &[f64]) -> impl Iterator<Item = Bounded> {
     let levels = match dtype {
         DType::Q6_K => 64.0,
@@ -62,8 +63,23 @@ pub(crate) fn searched(dtype: DType, row: &[f64]) -> impl Iterator<Item = Bounde
     };
     let half_step = row.iter().fold(0.0, |largest, value| value.abs().max(largest)) / (levels - 1.0);
     let size = row.iter().map(|value| value * value).sum::<f64>().sqrt() * (1.0 + 2.0 * U_F16);
-    let limit = size.min(half_step * (row.len() as f64).sqrt());
+    let limit = size.min(half_step * (row.len() as f64).sqrt()) + beyond_scales(dtype, row);
     row.iter().map(move |&value| exact(value).widened(limit))
+}
+
+/// The 2-norm of what no quantizer can keep of a row, because the type's scales have a least step and a largest value.
+///
+/// A scale is rounded by half its least step, and that is multiplied by the largest code. In NVFP4 the step is 2^-9 and the
+/// code 6, and the scales end at 448. The scales of MXFP4 have the range of f32. The others are f16, with a step of 2^-24;
+/// the largest code under one is q6_K's 128 × 32, and [`without_overflow`] deals with their other end.
+fn beyond_scales(dtype: DType, row: &[f64]) -> f64 {
+    let (rounded, largest) = match dtype {
+        DType::NVFP4 => (6.0 / 1024.0, 6.0 * 448.0),
+        DType::MXFP4 => return 0.0,
+        _ => (4096.0 * U_F32 / 2.0, f64::INFINITY),
+    };
+    let lost = row.iter().map(|value| (value.abs() - largest).max(rounded));
+    lost.map(|lost| lost * lost).sum::<f64>().sqrt()
 }
 
 /// A value that is moved to a tensor of its own type. It may pass through f32, where a subnormal f16 can be flushed.

@@ -40,7 +40,6 @@ fn rms_norm_mul_add(fields: &Fields) -> Found {
 
 /// Older versions of the test have no fields for its `mul` and `rope`, and always have both.
 fn rms_norm_mul_rope(fields: &Fields) -> Found {
-    fields.without("multi_add")?;
     let ([d, heads, n, seqs], mode) = (fields.shape("ne")?, sixteen::rope_mode(fields)?);
     let weight = match (fields.size_or("mul", 1)?, fields.is_set("broadcast")) {
         (0, _) => "none",
@@ -48,7 +47,7 @@ fn rms_norm_mul_rope(fields: &Fields) -> Found {
         (_, false) => "whole",
     };
     let rope = if fields.size_or("rope", 1)? == 0 { "none" } else { mode };
-    let options = keys![weight, rope, cache = fields.is_set("set_rows")];
+    let options = keys![adds = fields.is_set("multi_add"), weight, rope, cache = fields.is_set("set_rows")];
     Ok(keys![d, heads, n, seqs, eps = fields.real("eps", 1e-6)?, ..options])
 }
 

@@ -212,6 +212,14 @@ mod tests {
                 "SILU_MUL(type=f16,ne=[8,2,1,1],swap=0,layout=pad_other,tail=)",
                 "unary_mul/type=f16,d=8,n=2,view_y=gap16x0x0",
             ),
+            (
+                "GELU_MUL(type=bf16,ne=[8,2,1,1],swap=0,layout=packed,tail=)",
+                "unary_mul/type=bf16,function=gelu,d=8,n=2",
+            ),
+            (
+                "RMS_NORM_MUL_ROPE(ne=[8,2,3,1],eps=0.000001,multi_add=1,mul=1,rope=1,set_rows=0,broadcast=1,mode=2)",
+                "rope_fused/d=8,heads=2,n=3,adds=yes,cache=no",
+            ),
         ] {
             let imported = convert(line);
             assert_eq!((imported.cases, imported.remarks), (vec![id.parse().unwrap()], Vec::new()), "{line}");

@@ -60,9 +60,7 @@ const KEYS: &[Key] = &[
 ];
 
 const OPERANDS: &[Operand] = &[
-    Operand::new("q", F32, [Of("d"), Of("n"), Of("heads"), Of("seqs")], Freedom::Rows)
-        .viewed_by("view_q")
-        .scaled_within(-12, 4),
+    Operand::new("q", F32, [Of("d"), Of("n"), Of("heads"), Of("seqs")], Freedom::Rows).viewed_by("view_q"),
     Operand::new("k", Typed::Of("type_k"), [Of("d"), Of("kv"), Or("kv_heads", "heads"), Of("seqs")], Freedom::Rows)
         .viewed_by("view_kv")
         .scaled_within(-8, 8),

@@ -154,6 +154,10 @@ fn rope_fused(builder: &mut Builder) -> usize {
     let weight = builder.has("weight").then(|| builder.operand("weight"));
     let positions = builder.has("positions").then(|| builder.operand("positions"));
     let cache = builder.has("cache").then(|| (builder.operand("ids"), builder.destination("cache")));
+    if case.is_on("adds") {
+        let addends = ["y", "z"].map(|name| builder.activation(name));
+        last = addends.into_iter().fold(last, |sum, addend| builder.apply(Op::Add, &[sum, addend]));
+    }
     if case.is_on("norm") {
         last = builder.node(Op::RmsNorm, &[last], eps(case));
     }
@@ -188,6 +192,11 @@ fn if_whole(case: &Case, key: &str) -> usize {
 
 const HEADS: [Size; 4] = [Of("d"), Of("heads"), Of("n"), Of("seqs")];
 
+const fn addend(name: &'static str) -> Operand {
+    let operand = Operand::new(name, F32, [Of("d"), Of("heads"), Of("n"), ONE], Freedom::Rows);
+    operand.scaled_within(-4, 4).only_if(|case| case.is_on("adds"))
+}
+
 fn rope_samples() -> Vec<Keys> {
     let plain = keys![norm = false, weight = "none"];
     let mut samples = vec![
@@ -209,6 +218,7 @@ pub(crate) const ROPE_FUSED: Entry = Entry {
         Key::size("heads", 1, "heads").with_role(Role::Batch),
         N,
         Key::SEQS,
+        Key::choice("adds", &["no", "yes"], "y and z are added to x before all else"),
         Key::choice("norm", &["yes", "no"], "rms_norm comes first"),
         Key::choice("weight", &["row", "whole", "none"], "the shape of the norm's weight"),
         Key::choice("rope", &["neox", "normal", "mrope", "imrope", "vision", "none"], "the mode of rope").printed(),
@@ -219,6 +229,8 @@ pub(crate) const ROPE_FUSED: Entry = Entry {
     operands: &[
         // An f16 cache holds no more.
         Operand::new("x", F32, HEADS, Freedom::Rows).scaled_within(-4, 4),
+        addend("y"),
+        addend("z"),
         Operand::new(
             "weight",
             F32,

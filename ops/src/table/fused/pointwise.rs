@@ -15,7 +15,7 @@ use crate::{
         BATCH, D, Entry, FLOATS, N, OUTER, SIZES, Y_KEYS, Y_SIZES,
         arithmetic::{TYPE_X, TYPE_Y, check_types},
         mixing::DSV4_HC_POST,
-        repeated, x, x_f32,
+        newer, repeated, x, x_f32,
     },
 };
 
@@ -156,7 +156,7 @@ fn unary_mul(builder: &mut Builder) -> usize {
 pub(crate) const UNARY_MUL: Entry = Entry {
     name: "unary_mul",
     keys: &[
-        FLOATS,
+        TYPE_X,
         Key::choice("function", &["silu", "sigmoid", "softplus", "gelu", "relu"], "the function").printed(),
         Key::choice("of", &["x", "y"], "its argument"),
         Key::choice(
@@ -176,6 +176,7 @@ pub(crate) const UNARY_MUL: Entry = Entry {
     operands: &[x(Freedom::Rows), Operand::new("y", TYPE, Y_SIZES, Freedom::Rows)],
     group: Some(unary_mul),
     samples: || vec![keys![], keys![function = "sigmoid", of = "y", d_y = 1]],
+    since: |case| newer(case.dtype("type") == DType::BF16, [0, 25, 0]),
     ..Entry::BASE
 };
 

@@ -1,9 +1,16 @@
 //! Convolutions, pooling and resizing.
 
-use conform_ops::Op;
+use conform_ops::{Op, vectorized};
 
 use super::{Call, Values};
-use crate::precision::{Bounded, dot::dot, exact, resample};
+use crate::{
+    dense::{LANES, Lanes, lanes},
+    precision::{
+        Bounded,
+        dot::{Dots, dot},
+        exact, resample,
+    },
+};
 
 /// How a window moves along one dimension.
 #[derive(Clone, Copy)]
@@ -51,16 +58,57 @@ pub(super) fn im2col(call: &Call) -> Vec<Bounded> {
     })
 }
 
-/// Also the one in which each channel has a kernel of its own.
+/// The weights of some filters from `first` on, side by side. Lanes past the last filter hold zeros.
+fn filters_from(kernel: &Values, first: usize) -> Vec<Lanes> {
+    let len = kernel.data.len() / kernel.shape[3];
+    let weight = |filter: usize, tap: usize| kernel.data.get(filter * len + tap).map_or(0.0, |weight| weight.value);
+    (0..len).map(|tap| lanes(|lane| weight(first + lane, tap))).collect()
+}
+
+/// Adds up a patch under several filters. Each of its values has its place in a filter.
+fn filtered(patch: &[(usize, f64)], filters: &[Lanes]) -> Dots<LANES> {
+    vectorized(
+        #[inline(always)]
+        |_| {
+            let mut sums = Dots::EMPTY;
+            for &(tap, value) in patch {
+                sums.add(&filters[tap], value);
+            }
+            sums
+        },
+    )
+}
+
 pub(super) fn conv_2d(call: &Call) -> Vec<Bounded> {
+    let ([kernel, x], [columns, rows, filters, images]) = (call.first(), call.shape);
+    let [across, down] = Window::both(call, kernel, x);
+    let groups: Vec<_> = (0..filters).step_by(LANES).map(|first| (first, filters_from(kernel, first))).collect();
+    let mut out = vec![Bounded::default(); call.shape.iter().product()];
+    let mut patch = Vec::new();
+    for [column, row, _, image] in super::places([columns, rows, 1, images]) {
+        patch.clear();
+        for channel in 0..kernel.shape[2] {
+            for (tap_down, line) in down.taps(row) {
+                let (first_tap, line) = ((channel * down.taps + tap_down) * across.taps, x.row([line, channel, image]));
+                patch.extend(across.taps(column).map(|(tap, at)| (first_tap + tap, line[at].value)));
+            }
+        }
+        for (first, weights) in &groups {
+            let sums = filtered(&patch, weights);
+            for (lane, filter) in (*first..filters).take(LANES).enumerate() {
+                out[column + columns * (row + rows * (filter + filters * image))] = sums.bounded(lane, call.shortcuts);
+            }
+        }
+    }
+    out
+}
+
+/// Each channel has a kernel of its own.
+pub(super) fn conv_2d_dw(call: &Call) -> Vec<Bounded> {
     let [kernel, x] = call.first();
     let [across, down] = Window::both(call, kernel, x);
-    call.each(|[column, row, filter, image]| {
-        let first = if call.op == Op::Conv2dDw { filter } else { 0 };
-        let lines = (0..kernel.shape[2]).flat_map(|channel| {
-            down.taps(row)
-                .map(move |(tap, line)| (kernel.row([tap, channel, filter]), x.row([line, first + channel, image])))
-        });
+    call.each(|[column, row, channel, image]| {
+        let lines = down.taps(row).map(|(tap, line)| (kernel.row([tap, 0, channel]), x.row([line, channel, image])));
         let pairs =
             lines.flat_map(|(taps, line)| across.taps(column).map(move |(tap, at)| (taps[tap].value, line[at].value)));
         dot(pairs, call.shortcuts)

@@ -7,7 +7,7 @@ use crate::{
     dense::{LANES, Lanes, exp, lanes, larger, scale_for, side_by_side, square, sums},
     precision::{
         F16_MIN_NORMAL, fits_bf16,
-        flash_attn::{Query, rounded_share},
+        flash_attn::{Query, reach_of_logits, rounded_share},
     },
 };
 
@@ -18,6 +18,7 @@ pub(super) struct Strip<'a> {
     q: Vec<Lanes>,
     q_squares: Vec<Lanes<f32>>,
     q_scales: Lanes,
+    q_energy: Lanes,
     /// For each key: at first the dot products, and then the weights.
     weights: Vec<Lanes>,
     /// For each key, the squared terms of the dot products, over the scales of the query and the key's panel.
@@ -50,12 +51,13 @@ impl<'a> Strip<'a> {
             members.iter().map(|(head, token)| (tensors.round, (seq * heads + head) * n + token)).collect();
         let q = side_by_side(tensors.q, &rows);
         let (mut top, mut q_squares) = ([0.0; LANES], Vec::with_capacity(q.len()));
-        let mut is_kept = [true; LANES];
+        let (mut is_kept, mut q_energy) = ([true; LANES], [0.0; LANES]);
         let q_scales = vectorized(
             #[inline(always)]
             |_| {
                 for column in &q {
                     top = lanes(|lane| larger(top[lane], column[lane].abs()));
+                    q_energy = lanes(|lane| q_energy[lane] + column[lane] * column[lane]);
                 }
                 let inverse = lanes(|lane| 1.0 / scale_for(top[lane]));
                 for column in &q {
@@ -72,6 +74,7 @@ impl<'a> Strip<'a> {
             q,
             q_squares,
             q_scales,
+            q_energy,
             weights: Vec::with_capacity(kv + LANES),
             energies: Vec::with_capacity(kv + LANES),
             queries: lanes(|lane| Query { q8_variance: q8_variance(lane), ..Query::default() }),
@@ -103,6 +106,10 @@ impl<'a> Strip<'a> {
             sinks[lane] = tensors.sinks.as_ref().map_or(f64::NEG_INFINITY, |sinks| sinks[head]);
         }
         let (scale, cap) = (f64::from(tensors.params.scale), f64::from(tensors.params.softcap));
+        let largest_key = keys.iter().map(|key| key.energy).fold(0.0, f64::max);
+        for (query, energy) in self.queries.iter_mut().zip(self.q_energy) {
+            query.logit_reach = reach_of_logits(energy, largest_key, scale);
+        }
         vectorized(
             #[inline(always)]
             |_| {
