@@ -162,6 +162,13 @@ pub unsafe fn bytes(pointer: *const c_char) -> Vec<u8> {
     if pointer.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(pointer) }.to_bytes().to_vec() }
 }
 
+/// # Safety
+/// The same.
+pub unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: as the caller vouches.
+    String::from_utf8_lossy(&unsafe { bytes(pointer) }).into_owned()
+}
+
 /// A graph's tensors, the nodes first, with the place of each.
 #[derive(Default)]
 pub struct Table {
@@ -191,7 +198,7 @@ pub fn build(api: &Api) -> (Vec<u8>, String, String) {
         dladdr(registry.unwrap_or(api.nbytes as Handle), &mut info);
         let [version, commit] = [c"ggml_version", c"ggml_commit"].map(|name| {
             let function = std::mem::transmute::<Handle, Option<unsafe extern "C" fn() -> *const c_char>>(symbol(name));
-            function.map(|function| String::from_utf8_lossy(&bytes(function())).into_owned()).unwrap_or_default()
+            function.map(|function| text(function())).unwrap_or_default()
         });
         (bytes(info[0]), version, commit)
     };
@@ -207,7 +214,6 @@ pub unsafe fn list(api: &Api, scheduler: Handle, graph: Handle, models: Vec<Vec<
     const HEADER_AND_TAIL: usize = 32 + 16;
     // SAFETY: the graph keeps its tensors alive, and each pointer is checked for null.
     unsafe {
-        let text = |pointer| String::from_utf8_lossy(&bytes(pointer)).into_owned();
         let (count, first) = ((api.graph_n_nodes)(graph), (api.graph_nodes)(graph));
         let nodes = std::slice::from_raw_parts(first, count as usize);
         if nodes.iter().any(|&node| (*node).data.is_null() && (api.nbytes)(node) > 0) {

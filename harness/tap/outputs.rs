@@ -103,6 +103,24 @@ impl Fetch {
     }
 }
 
+/// Under watch: waits for a download, and holds it against the way in which nodes are read.
+unsafe fn check_download(backend: Handle, tensor: Tensor, data: *mut u8, offset: usize, len: usize) -> Option<()> {
+    let (api, mut right) = (ggml::api()?, vec![0; len]);
+    // SAFETY: the program has just asked ggml for these bytes, and has not got control back.
+    unsafe {
+        (api.backend_synchronize)(backend);
+        (api.backend_tensor_get)(tensor, right.as_mut_ptr(), offset, len);
+        let arrived = std::slice::from_raw_parts_mut(data, len);
+        let pairs = || arrived.iter().zip(&right);
+        let bytes = [pairs().position(|(a, b)| a != b)?, pairs().rposition(|(a, b)| a != b)? + 1].map(|at| offset + at);
+        arrived.copy_from_slice(&right);
+        let [tensor_name, buffer] =
+            [(api.get_name)(tensor), (api.backend_buffer_name)((*tensor).memory())].map(|name| ggml::text(name));
+        let event = Event::Misdelivered { tensor: tensor_name, buffer, bytes, span: (api.nbytes)(tensor) };
+        event.send(LINK.lock().ok()?.as_ref()?.get_ref()).ok()
+    }
+}
+
 unsafe fn deliver(fetches: &[Fetch]) {
     if !fetches.is_empty()
         && let Ok(mut guard) = LINK.lock()
@@ -144,10 +162,11 @@ pub unsafe extern "C" fn ggml_backend_tensor_get_async(
     unsafe {
         let real = real!(c"ggml_backend_tensor_get_async", unsafe extern "C" fn(Handle, Tensor, *mut u8, usize, usize));
         real.inspect(|real| real(backend, tensor, data, offset, len));
-        if inside.is_some()
-            && let Some(fetch) = Fetch::of(tensor, data, offset, len)
-            && let Ok(mut pending) = PENDING.lock()
-        {
+        let Some(fetch) = Fetch::of(tensor, data, offset, len).filter(|_| inside.is_some()) else { return };
+        if *MODE == Mode::Watched && len > 0 {
+            check_download(backend, tensor, data, offset, len);
+        }
+        if let Ok(mut pending) = PENDING.lock() {
             // The program never read what this overwrites.
             pending.retain(|earlier| earlier.end() <= fetch.address || fetch.end() <= earlier.address);
             pending.push(fetch);

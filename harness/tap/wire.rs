@@ -271,6 +271,8 @@ wired! {
         11 Sent { connection: u64, len: usize },
         /// A sampler has picked this token from a row of logits.
         12 Picked { graph: usize, row: usize, token: i32 },
+        /// These bytes of a result reached the program otherwise than they are on their device. The tap has mended them.
+        13 Misdelivered { tensor: String, buffer: String, bytes: [usize; 2], span: usize },
     }
 }
 

@@ -48,16 +48,21 @@ impl Context {
 
     /// With the inputs of a problem.
     pub fn new(build: &'static Build, problem: &Problem) -> Result<Context, Refusal> {
-        let (api, mut graph) = (&build.api, Context::empty(build));
+        let mut graph = Context::empty(build);
         for input in &problem.inputs {
             let (parent, view) = graph.laid_out(input.layout)?;
-            let name = CString::new(input.model_name.as_deref().unwrap_or(&input.name)).unwrap_or_default();
-            // SAFETY: the tensor is live and the name is copied. Assertions print it.
-            unsafe { (api.set_name)(parent, name.as_ptr()) };
+            graph.name(parent, input.model_name.as_deref().unwrap_or(&input.name));
             graph.inputs.push(view);
             graph.parents.push(parent);
         }
         Ok(graph)
+    }
+
+    /// Assertions print it.
+    pub fn name(&self, tensor: Tensor, name: &str) {
+        let name = CString::new(name).unwrap_or_default();
+        // SAFETY: the tensor lives in this context, and the name is copied.
+        unsafe { (self.build.api.set_name)(tensor, name.as_ptr()) };
     }
 
     /// A new parent, and the tensor within it that has a layout.

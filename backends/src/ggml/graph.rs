@@ -92,5 +92,8 @@ pub(super) fn build(context: &mut Context, problem: &Problem, graph: &Graph) -> 
             context.schedule(made[index]);
         }
     }
+    if let Some(original) = problem.case.original() {
+        context.name(made[graph.result], &original.name);
+    }
     Ok(made[graph.result])
 }

@@ -66,5 +66,13 @@ pub(super) fn describe(graph: &Graph, index: usize, taken: &[Taken], written: Co
     let build = Original::build_name(&graph.listing.version, &graph.listing.commit);
     let is_small = owners.iter().map(|owner| owner.layout.bytes()).sum::<usize>() <= MAX_BYTES;
     let op = (node.op.clone(), node.op_number);
-    is_small.then_some(Original { build, op, params: Params(node.params), owners, sources: places, result })
+    is_small.then_some(Original {
+        build,
+        name: node.name.clone(),
+        op,
+        params: Params(node.params),
+        owners,
+        sources: places,
+        result,
+    })
 }

@@ -59,6 +59,9 @@ pub struct Place {
 pub struct Original {
     /// ggml's version and commit.
     pub build: String,
+    /// The node's own, by which backends know some.
+    #[serde(default)]
+    pub name: String,
     /// The op's name there, and its number.
     pub op: (String, i32),
     /// All of them, whatever they mean.

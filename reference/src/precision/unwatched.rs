@@ -4,6 +4,8 @@
 /// The distance between two runs of a row, over its length, within one layer. Two orders of the same arithmetic differ by
 /// its noise, and the contract calls a result lost past 5%.
 const LAYER_LIMIT: f64 = 0.05;
+/// The same for a fused group of light ops on f32 tensors, in which even bf16 would lose under 0.4% at a time.
+const LIGHT_LIMIT: f64 = 0.01;
 /// Over many layers that noise adds up, and near a tie it chooses another expert. Then only answers that differ by half
 /// their size are known not to be the same.
 const LOOSE_LIMIT: f64 = 0.5;
@@ -58,7 +60,12 @@ impl Comparison {
         self.far > 0 && (!self.is_routed || self.is_beyond_a_tie(streak))
     }
 
-    /// The same test, for rows that a choice of experts has made.
+    /// Whether a fused group cannot differ so from its nodes. A light one has no product, choice or quantization.
+    pub fn is_beyond_a_group(&self, is_light: bool) -> bool {
+        self.error > if is_light { LIGHT_LIMIT } else { LAYER_LIMIT }
+    }
+
+    /// The test of [`Self::is_wrong`], for rows that a choice of experts has made.
     pub fn is_beyond_a_tie(&self, streak: u32) -> bool {
         self.error.is_infinite() || streak > 1 || (self.far > 1 && 10 * self.far > self.rows)
     }

@@ -96,6 +96,9 @@ fn damage(damage: &Damage, answer: Answer) -> Diagnosis {
         Holds::Result => "the tensor",
     };
     let which = format!("bytes {} to {} of {}", number(bytes.start), number(bytes.end - 1), number(damage.span));
+    // An input that llama.cpp has not named is known by what reads it.
+    let reader = damage.reader.as_ref().filter(|_| tensor.starts_with("leaf_") || tensor.starts_with("node_"));
+    let what = reader.map_or(what.to_owned(), |reader| format!("{what} of {} at {},", reader.op, reader.node.name));
     let own = device(&damage.buffer);
     let mut summary = match (answer, &damage.origin, &damage.writer) {
         (Answer::Transfer, None, _) => {
@@ -112,8 +115,10 @@ fn damage(damage: &Damage, answer: Answer) -> Diagnosis {
     summary.extend(
         (!damage.others.is_empty()).then(|| format!("; so it is with {}", count(damage.others.len(), "more tensor"))),
     );
+    // A copy to the host is the work of the device that it comes from.
+    let target = damage.origin.as_deref().filter(|_| own.starts_with("CPU")).map_or(own, device);
     let plain =
-        Diagnosis { answer, summary: summary.clone(), target: Some(format!("ggml:{own}")), ..Diagnosis::default() };
+        Diagnosis { answer, summary: summary.clone(), target: Some(format!("ggml:{target}")), ..Diagnosis::default() };
     let diagnosis = damage.writer.as_ref().map_or(plain, |writer| at(writer, answer, summary));
     Diagnosis { tensor: Some(tensor.clone()), bytes: Some([bytes.start as u64, bytes.end as u64]), ..diagnosis }
 }

@@ -1,6 +1,7 @@
 //! Passes that cut graphs in fewer places than after every node. A cut keeps a backend from fusing across it, and waits.
 
 mod search;
+mod trial;
 
 use std::{io, ops::RangeInclusive};
 

@@ -14,6 +14,7 @@ mod supervise;
 use std::{
     ffi::OsString,
     io,
+    ops::Range,
     path::Path,
     time::{Duration, Instant},
 };
@@ -58,6 +59,15 @@ pub(crate) struct Stop<'a> {
     pub(super) far_rows: usize,
 }
 
+/// Bytes of a graph's result that reached the program otherwise than they are on their device. They have been mended.
+pub(crate) struct Download {
+    pub(super) tensor: String,
+    pub(super) buffer: String,
+    pub(super) bytes: Range<usize>,
+    pub(super) span: usize,
+    pub(super) graph: usize,
+}
+
 /// Whether a pass has seen all that it needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Next {
@@ -69,6 +79,8 @@ pub(crate) enum Next {
 pub(crate) trait Observer: Send {
     /// A graph that this does not compute is computed as usual.
     fn observe(&mut self, stop: &mut Stop) -> io::Result<Next>;
+
+    fn misdelivered(&mut self, _download: Download) {}
 }
 
 /// Which run this is.

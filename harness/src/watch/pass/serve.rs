@@ -10,7 +10,7 @@ use std::{
 
 use conform_reference::unwatched::Sketch;
 
-use super::{Next, Observer, Recording, Stop};
+use super::{Download, Next, Observer, Recording, Stop};
 use crate::watch::{
     graph::Graph,
     link::Link,
@@ -116,6 +116,19 @@ impl Server<'_> {
                     // Status 1 is the program's own wish to stop.
                     state.recording.has_failed_graph |= status < 0;
                     numbers.last().into_iter().for_each(|&number| state.recording.clock(number));
+                }
+                Event::Misdelivered { tensor, buffer, bytes: [start, end], span } => {
+                    drop(state);
+                    let download = Download {
+                        tensor,
+                        buffer,
+                        bytes: start..end,
+                        span,
+                        graph: numbers.last().copied().unwrap_or(0),
+                    };
+                    if let Some(observer) = &self.observer {
+                        observer.lock().expect("no holder panics").misdelivered(download);
+                    }
                 }
                 Event::Start { graph } => {
                     drop(state);

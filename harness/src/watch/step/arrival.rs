@@ -142,6 +142,7 @@ pub(super) fn check_copy(
         holds: Holds::of(graph.tensor(original.owner)),
         buffer: copy.buffer.clone(),
         origin: Some(original.buffer.clone()),
+        reader: Some(Box::new(reader.clone())),
         is_mended,
         ..Damage::to(original, bytes, reader.node.graph as usize)
     }))

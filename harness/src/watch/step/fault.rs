@@ -74,6 +74,8 @@ pub(crate) struct Damage {
     pub graph: usize,
     /// Where it was copied from: the name of a buffer, or nothing for the model's file.
     pub origin: Option<String>,
+    /// For a copy, the first node that reads it.
+    pub reader: Option<Box<Site>>,
     /// The node that changes it.
     pub writer: Option<Site>,
     /// Whether the right bytes could be put there.
@@ -92,6 +94,7 @@ impl Damage {
             span: tensor.span,
             graph,
             origin: None,
+            reader: None,
             writer: None,
             is_mended: false,
             others: Vec::new(),

@@ -32,7 +32,7 @@ pub(crate) use traits::Traits;
 
 use super::{
     Ledger, Site,
-    pass::{Next, Observer, Recording, Stop},
+    pass::{Download, Next, Observer, Recording, Stop},
     wire::{AFTER, BEFORE, Event, Order},
 };
 
@@ -156,7 +156,9 @@ impl<'a> Stepper<'a> {
     /// Adds a fault, unless it is more of one that is known.
     fn add(&mut self, fault: Fault) {
         if let Fault::Transfer(damage) | Fault::Memory(damage) = &fault {
-            self.has_lead |= matches!(fault, Fault::Memory(_)) && damage.writer.is_none() && !self.is_guarding;
+            let is_first = !self.faults.iter().any(|known| matches!(known, Fault::Memory(_)));
+            self.has_lead |=
+                matches!(fault, Fault::Memory(_)) && damage.writer.is_none() && is_first && !self.is_guarding;
             if damage.holds == Holds::Weight && !damage.is_mended {
                 self.kernels.corrected_weights.insert(damage.tensor.clone());
             }
@@ -227,6 +229,22 @@ impl<'a> Stepper<'a> {
 }
 
 impl Observer for Stepper<'_> {
+    fn misdelivered(&mut self, Download { tensor, buffer, bytes, span, graph }: Download) {
+        self.add(Fault::Transfer(Damage {
+            tensor,
+            holds: Holds::Result,
+            buffer: "CPU".to_owned(),
+            bytes,
+            span,
+            graph,
+            origin: Some(buffer),
+            reader: None,
+            writer: None,
+            is_mended: true,
+            others: Vec::new(),
+        }));
+    }
+
     fn observe(&mut self, stop: &mut Stop) -> io::Result<Next> {
         let has_shown = self.rows_before.is_some_and(|before| stop.rows > before);
         if has_shown && (stop.far_rows >= ENOUGH_FAR_ROWS || self.pace.is_overdue()) {

@@ -109,6 +109,12 @@ fn an_input_that_arrives_late() {
 }
 
 #[test]
+fn logits_that_do_not_arrive_whole() {
+    let Some(answer) = dense("cut-download") else { return };
+    answer.is("transfer", json!({"tensor": "result_output", "target": "ggml:TEST0"})).is_cured_by("-dev none");
+}
+
+#[test]
 fn a_bad_copy_between_devices() {
     let Some(answer) = planted("peer-copy", "dense-f16", 2) else { return };
     let answer = answer.is("transfer", json!({"tensor": "l_out-2", "target": "ggml:TEST1"}));
