@@ -19,6 +19,8 @@ use conform_ops::{Case, DType, Op, Problem, graph::Original, rope};
 pub use cpu::Planted;
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
 pub use ggml::Codec;
+#[doc(hidden)]
+pub use ggml::transcript;
 use serde::{Deserialize, Serialize};
 pub use target::{Discovery, Family, Features, Hardware, Library, Target};
 pub use witness::Witnessed;
@@ -39,6 +41,12 @@ pub trait Backend {
     #[doc(hidden)]
     fn has_made(&self, _original: &Original) -> bool {
         false
+    }
+
+    /// The calls that would hand one round of a problem to a llama.cpp build.
+    #[doc(hidden)]
+    fn transcribe(&self, _problem: &Problem, _round: usize) -> Result<transcript::Transcript, Refusal> {
+        Err(Refusal::Unsupported("only a llama.cpp build can be called without conform".to_owned()))
     }
 
     /// Puts bytes into device memory of their own, where they stay for as long as the backend is open.

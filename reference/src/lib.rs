@@ -14,6 +14,8 @@ mod precision;
 use conform_ops::{DType, Layout, Op, Output, Problem};
 pub use decode::decode;
 pub use judge::{Cause, Check, Element, Judgement, Pattern, Ruling};
+#[doc(hidden)]
+pub use judge::{Right, Tolerance};
 pub use precision::Class;
 #[doc(hidden)]
 pub use precision::{F16_MAX, unwatched};
@@ -68,6 +70,17 @@ impl Reference {
     /// The right values of each output, round after round. Those that a kernel need not write are NaN.
     pub fn values(&self) -> Vec<Vec<f64>> {
         self.oracle.values()
+    }
+
+    /// What each output must meet in one round, for a check that is made elsewhere.
+    #[doc(hidden)]
+    pub fn tolerances(&self, round: usize) -> Vec<Tolerance> {
+        let outputs = self.outputs.iter().zip(self.values()).zip(self.oracle.leeways());
+        let tolerance = |((layout, values), leeways): ((&Layout, Vec<f64>), Vec<judge::Leeway>)| {
+            let own = round * values.len() / self.rounds..(round + 1) * values.len() / self.rounds;
+            Tolerance::new(&values[own.clone()], &leeways[own], layout.shape[0])
+        };
+        outputs.map(tolerance).collect()
     }
 
     /// The largest magnitude, besides its operands and results, that a kernel may hold in f16: the sum of a block of 8-bit

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 use libloading::Library;
 
+use super::transcript::{Argument, Written};
 use crate::Refusal;
 
 /// A pointer to something of ggml's that we never look into.
@@ -159,17 +160,27 @@ functions! {
 }
 
 /// The arguments of a ggml function after its first pointer, as a tuple.
-pub(super) trait Arguments {
+pub(super) trait Arguments: Copy {
     /// # Safety
     /// `function` must take a pointer and then these arguments, and return `R`.
     unsafe fn call<R>(self, function: *const c_void, first: Handle) -> R;
+
+    /// # Safety
+    /// As for [`Written::written`].
+    unsafe fn written(self) -> Vec<Argument>;
 }
 
 macro_rules! arguments {
     () => {};
     ($head:ident $($tail:ident)*) => {
-        impl<$head, $($tail),*> Arguments for ($head, $($tail),*) {
-            #[allow(non_snake_case, reason = "each value is named after its type")]
+        #[allow(non_snake_case, reason = "each value is named after its type")]
+        impl<$head: Written, $($tail: Written),*> Arguments for ($head, $($tail),*) {
+            unsafe fn written(self) -> Vec<Argument> {
+                let ($head, $($tail),*) = self;
+                // SAFETY: as the caller vouches.
+                unsafe { vec![$head.written(), $($tail.written()),*] }
+            }
+
             unsafe fn call<R>(self, function: *const c_void, first: Handle) -> R {
                 let ($head, $($tail),*) = self;
                 // SAFETY: the caller vouches for the signature.

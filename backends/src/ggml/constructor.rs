@@ -1,20 +1,19 @@
 //! Calls the constructors that the table describes. C has no call with a list of arguments, so each signature is here.
 
-use std::ffi::c_void;
-
 use conform_ops::{
     Layout,
     graph::Node,
     table::{Argument, Call},
 };
 
-use super::{api::Tensor, context::Context};
+use super::{api::Tensor, context::Context, transcript::Step};
 use crate::Refusal;
 
 /// An argument as C gets it.
 #[derive(Clone, Copy)]
 enum Value {
-    Pointer(*const c_void),
+    Tensor(Tensor),
+    FourInts(*const i32),
     Int(i32),
     /// An `int64_t`, or a `size_t` on the 64-bit systems that llama.cpp runs on.
     Long(i64),
@@ -39,38 +38,38 @@ macro_rules! call_as {
 
 fn invoke(context: &Context, name: &str, values: &[Value]) -> Result<Tensor, Refusal> {
     call_as! { context, name, values:
-        [Pointer]
-        [Pointer Pointer]
-        [Pointer Pointer Pointer]
-        [Pointer Pointer Pointer Pointer]
-        [Pointer Pointer Pointer Pointer Pointer Pointer]
-        [Pointer Pointer Pointer Pointer Pointer Pointer Pointer]
-        [Pointer Pointer Pointer Pointer Pointer Pointer Long]
-        [Pointer Pointer Pointer Pointer Pointer Float]
-        [Pointer Pointer Pointer Float Int]
-        [Pointer Pointer Pointer Int Int Int Float Float Float Float Float Float]
-        [Pointer Pointer Pointer Int Pointer Int Int Float Float Float Float Float Float]
-        [Pointer Pointer Float]
-        [Pointer Pointer Float Float]
-        [Pointer Pointer Int]
-        [Pointer Pointer Int Int Int]
-        [Pointer Pointer Int Int Int Int Int Int]
-        [Pointer Pointer Int Int Int Int Int Int Bool Int]
-        [Pointer Pointer Long Long Long Long]
-        [Pointer Pointer Bool Bool Bool]
-        [Pointer Float]
-        [Pointer Float Float]
-        [Pointer Float Float Float Float]
-        [Pointer Float Bool]
-        [Pointer Int]
-        [Pointer Int Float]
-        [Pointer Int Int]
-        [Pointer Int Int Int]
-        [Pointer Int Int Int Int]
-        [Pointer Int Int Int Int Int Float Float]
-        [Pointer Int Int Int Int Int Int Int Int]
-        [Pointer Long Long Long Long]
-        [Pointer Long Long Long Long Int]
+        [Tensor]
+        [Tensor Tensor]
+        [Tensor Tensor Tensor]
+        [Tensor Tensor Tensor Tensor]
+        [Tensor Tensor Tensor Tensor Tensor Tensor]
+        [Tensor Tensor Tensor Tensor Tensor Tensor Tensor]
+        [Tensor Tensor Tensor Tensor Tensor Tensor Long]
+        [Tensor Tensor Tensor Tensor Tensor Float]
+        [Tensor Tensor Tensor Float Int]
+        [Tensor Tensor Tensor Int Int Int Float Float Float Float Float Float]
+        [Tensor Tensor Tensor Int FourInts Int Int Float Float Float Float Float Float]
+        [Tensor Tensor Float]
+        [Tensor Tensor Float Float]
+        [Tensor Tensor Int]
+        [Tensor Tensor Int Int Int]
+        [Tensor Tensor Int Int Int Int Int Int]
+        [Tensor Tensor Int Int Int Int Int Int Bool Int]
+        [Tensor Tensor Long Long Long Long]
+        [Tensor Tensor Bool Bool Bool]
+        [Tensor Float]
+        [Tensor Float Float]
+        [Tensor Float Float Float Float]
+        [Tensor Float Bool]
+        [Tensor Int]
+        [Tensor Int Float]
+        [Tensor Int Int]
+        [Tensor Int Int Int]
+        [Tensor Int Int Int Int]
+        [Tensor Int Int Int Int Int Float Float]
+        [Tensor Int Int Int Int Int Int Int Int]
+        [Tensor Long Long Long Long]
+        [Tensor Long Long Long Long Int]
         [Float Float Float]
     }
 }
@@ -90,14 +89,14 @@ pub(super) fn call(
     let params = &node.params;
     let value = |argument: &Argument| {
         Ok(match *argument {
-            Argument::Source(slot) => Value::Pointer(sources.get(slot).copied().flatten().unwrap_or_default().cast()),
-            Argument::LikeResult => Value::Pointer(context.tensor(result.dtype, result.shape)?.cast()),
+            Argument::Source(slot) => Value::Tensor(sources.get(slot).copied().flatten().unwrap_or_default()),
+            Argument::LikeResult => Value::Tensor(context.tensor(result.dtype, result.shape)?),
             Argument::Int(index) => Value::Int(params.int(index)),
             Argument::Real(index) => Value::Float(params.real(index)),
             Argument::IntAsReal(index) => Value::Float(params.int(index) as f32),
             Argument::Bytes(index) | Argument::Long(index) => Value::Long(params.int(index).into()),
             Argument::Flag(index) => Value::Bool(params.int(index) != 0),
-            Argument::FourInts(first) => Value::Pointer(params.0[first..first + 4].as_ptr().cast()),
+            Argument::FourInts(first) => Value::FourInts(params.0[first..first + 4].as_ptr()),
             Argument::Size(axis) => Value::Long(result.shape[axis] as i64),
             Argument::RowLength => Value::Int(result.shape[0] as i32),
             Argument::ResultType => Value::Int(context.build.type_id(result.dtype)?),
@@ -111,6 +110,7 @@ pub(super) fn call(
         if let Argument::Real(index) = *argument {
             // SAFETY: the tensor lives in this context.
             unsafe { (*tensor).op_params[index] = params.int(index) };
+            context.note(|| Step::Parameter { tensor: tensor.addr(), index, bits: params.int(index) });
         }
     }
     Ok(tensor)

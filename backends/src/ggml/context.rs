@@ -12,6 +12,7 @@ use super::{
     api::{Arguments, Handle, InitParams, Tensor, text},
     library::Build,
     memory::Mapping,
+    transcript::{Argument, Step},
 };
 use crate::Refusal;
 
@@ -32,6 +33,10 @@ pub(super) struct Context {
     pub roots: RefCell<Vec<Tensor>>,
     /// The input that the output starts as a copy of, if nodes write in one.
     pub seed: Option<usize>,
+    /// What has been done, if that is written down.
+    steps: Option<RefCell<Vec<Step>>>,
+    /// How many arguments, after the context, this build's form of a constructor takes, if it ignores some of ours.
+    pub arities: HashMap<&'static str, usize>,
 }
 
 impl Context {
@@ -42,20 +47,58 @@ impl Context {
             let mem_size = MAX_TENSORS * (api.tensor_overhead)() + (api.graph_overhead)();
             (api.init)(InitParams { mem_size, mem_buffer: std::ptr::null_mut(), no_alloc: true })
         };
-        let (mappings, roots) = Default::default();
-        Context { build, context, parents: Vec::new(), inputs: Vec::new(), mappings, roots, seed: None }
+        let (mappings, roots, arities) = Default::default();
+        Context {
+            build,
+            context,
+            parents: Vec::new(),
+            inputs: Vec::new(),
+            mappings,
+            roots,
+            seed: None,
+            steps: None,
+            arities,
+        }
+    }
+
+    /// One that writes down what is done to it.
+    pub fn transcribed(build: &'static Build) -> Context {
+        let mut context = Context::empty(build);
+        context.steps = Some(RefCell::default());
+        context
+    }
+
+    pub fn note(&self, step: impl FnOnce() -> Step) {
+        if let Some(steps) = &self.steps {
+            steps.borrow_mut().push(step());
+        }
+    }
+
+    pub fn take_steps(&mut self) -> Vec<Step> {
+        let mut steps = self.steps.take().unwrap_or_default().into_inner();
+        for step in &mut steps {
+            if let Step::Make { function, arguments, .. } = step
+                && let Some(arity) = self.arities.get(&function[..])
+            {
+                arguments.truncate(1 + arity);
+            }
+        }
+        steps
     }
 
     /// With the inputs of a problem.
     pub fn new(build: &'static Build, problem: &Problem) -> Result<Context, Refusal> {
-        let mut graph = Context::empty(build);
+        Context::empty(build).with_inputs(problem)
+    }
+
+    pub fn with_inputs(mut self, problem: &Problem) -> Result<Context, Refusal> {
         for input in &problem.inputs {
-            let (parent, view) = graph.laid_out(input.layout)?;
-            graph.name(parent, input.model_name.as_deref().unwrap_or(&input.name));
-            graph.inputs.push(view);
-            graph.parents.push(parent);
+            let (parent, view) = self.laid_out(input.layout)?;
+            self.name(parent, input.model_name.as_deref().unwrap_or(&input.name));
+            self.inputs.push(view);
+            self.parents.push(parent);
         }
-        Ok(graph)
+        Ok(self)
     }
 
     /// Assertions print it.
@@ -73,12 +116,22 @@ impl Context {
 
     /// A view with any shape and strides, so many bytes into a tensor. The constructor would refuse some that models have.
     pub fn strided(&self, tensor: Tensor, layout: Layout, offset: usize) -> Result<Tensor, Refusal> {
+        let [step, strides @ ..] = layout.strides;
+        // SAFETY: the tensor lives in this context.
+        let room = unsafe { (self.build.api.nbytes)(self.owner(tensor)) - (*tensor).view_offset };
+        // Someone who reads the steps should find the call that a model would make.
+        let is_ordinary =
+            step == layout.dtype.block_bytes() && offset + layout.dtype.row_bytes(layout.elements()) <= room;
+        if self.steps.is_some() && is_ordinary {
+            return self.view(tensor, layout.shape, strides, offset);
+        }
         let view = self.view(tensor, [layout.dtype.block_len(), 1, 1, 1], [layout.dtype.block_bytes(); 3], offset)?;
         // SAFETY: the view lives in this context.
         unsafe {
             (*view).shape = layout.shape.map(|size| size as i64);
             (*view).strides = layout.strides;
         }
+        self.note(|| Step::Stride { tensor: view.addr(), shape: layout.shape, strides: layout.strides });
         Ok(view)
     }
 
@@ -133,6 +186,16 @@ impl Context {
             if (*tensor).shape != [n0, n1, n2, n3] || (*tensor).strides != Layout::contiguous(dtype, shape).strides {
                 return Err(Refusal::Skipped("unknown ABI: ggml_tensor has another layout in this build".to_owned()));
             }
+            self.note(|| {
+                let name = || Argument::Constant(format!("GGML_TYPE_{}", dtype.name().to_uppercase()));
+                let dtype = if dtype.is_foreign() { Argument::Integer(id.into()) } else { name() };
+                let arguments = [Argument::Context, dtype].into_iter().chain([n0, n1, n2, n3].map(Argument::Integer));
+                Step::Make {
+                    tensor: tensor.addr(),
+                    function: "ggml_new_tensor_4d".to_owned(),
+                    arguments: arguments.collect(),
+                }
+            });
             Ok(tensor)
         }
     }
@@ -196,7 +259,17 @@ impl Context {
     /// The function must take the context and then these arguments, and return a tensor.
     pub unsafe fn node(&self, name: &str, arguments: impl Arguments) -> Result<Tensor, Refusal> {
         // SAFETY: as the caller vouches.
-        Ok(unsafe { arguments.call(self.function(name)?, self.context) })
+        let tensor: Tensor = unsafe { arguments.call(self.function(name)?, self.context) };
+        self.note(|| {
+            // SAFETY: the only pointer to integers that a constructor takes is to a rope's four sections.
+            let arguments = [Argument::Context].into_iter().chain(unsafe { arguments.written() }).collect();
+            Step::Make { tensor: tensor.addr(), function: name.to_owned(), arguments }
+        });
+        Ok(tensor)
+    }
+
+    fn note_setter(&self, node: Tensor, function: &str, argument: Argument) {
+        self.note(|| Step::Set { tensor: node.addr(), function: function.to_owned(), argument });
     }
 
     /// One of ggml's ops on a single tensor.
@@ -260,7 +333,14 @@ impl Context {
     /// Asks for an f32 accumulator, through the op's own setter or the general one that is replacing it.
     pub fn require_f32(&self, node: Tensor, setter: &str) -> Result<(), Refusal> {
         const PREC_F32: i32 = 10;
-        let function = self.function(setter).or_else(|_| self.function("ggml_prec_set_acc"))?;
+        const GENERAL: &str = "ggml_prec_set_acc";
+        let function = self.function(setter).or_else(|_| self.function(GENERAL))?;
+        // A compiler warns of the one that is being replaced.
+        self.note_setter(
+            node,
+            if self.has(GENERAL) { GENERAL } else { setter },
+            Argument::Constant("GGML_PREC_F32".to_owned()),
+        );
         // SAFETY: both take a node and a precision; the newer one's result may be ignored.
         unsafe { (PREC_F32,).call::<()>(function, node.cast()) };
         Ok(())
@@ -268,6 +348,7 @@ impl Context {
 
     /// Has a rope node turn the values from this one on.
     pub fn set_rope_offset(&self, node: Tensor, offset: i32) -> Result<(), Refusal> {
+        self.note_setter(node, "ggml_rope_set_offset", Argument::Integer(offset.into()));
         // SAFETY: it takes a node and a count, and its result may be ignored.
         unsafe { (offset,).call::<()>(self.function("ggml_rope_set_offset")?, node.cast()) };
         Ok(())
@@ -276,6 +357,7 @@ impl Context {
     /// Gives a softmax or an attention node its sinks, unless they are null.
     pub fn add_sinks(&self, node: Tensor, setter: &str, sinks: Tensor) -> Result<(), Refusal> {
         if !sinks.is_null() {
+            self.note_setter(node, setter, Argument::Tensor(sinks.addr()));
             // SAFETY: both ops' setters take the node and the sinks.
             unsafe { (sinks,).call::<()>(self.function(setter)?, node.cast()) };
         }

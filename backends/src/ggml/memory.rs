@@ -26,6 +26,15 @@ impl Mapping {
         Mapping { pieces: pieces.collect(), piece_bytes, filler: Output::POISON.to_le_bytes().into() }
     }
 
+    /// The build's tensor, which has this size.
+    pub fn image(&self, bytes: &[u8], size: usize) -> Vec<u8> {
+        let mut image: Vec<u8> = self.filler.iter().copied().cycle().take(size).collect();
+        for &(from, to) in &self.pieces {
+            image[to..][..self.piece_bytes].copy_from_slice(&bytes[from..][..self.piece_bytes]);
+        }
+        image
+    }
+
     /// For a tensor that takes nothing from the problem.
     pub fn constant(bytes: Vec<u8>) -> Mapping {
         Mapping { pieces: Vec::new(), piece_bytes: 0, filler: bytes }
@@ -131,13 +140,7 @@ impl Memory {
 
     pub fn write(&self, slot: usize, part: Part, bytes: &[u8]) {
         let Some((tensor, offset, size)) = self.region(slot, part) else { return };
-        let mapped = self.mapping(slot, part).map(|Mapping { pieces, piece_bytes, filler }| {
-            let mut image: Vec<u8> = filler.iter().copied().cycle().take(size).collect();
-            pieces
-                .iter()
-                .for_each(|&(from, to)| image[to..][..*piece_bytes].copy_from_slice(&bytes[from..][..*piece_bytes]));
-            image
-        });
+        let mapped = self.mapping(slot, part).map(|mapping| mapping.image(bytes, size));
         let bytes = mapped.as_deref().unwrap_or(bytes);
         assert_eq!(bytes.len(), size);
         // SAFETY: the region is within the tensor, and `bytes` is as long.

@@ -16,6 +16,7 @@ mod memory;
 mod op;
 mod remote;
 mod resident;
+pub mod transcript;
 
 use std::{
     cell::RefCell,
@@ -105,6 +106,8 @@ pub(crate) struct Ggml {
     backend: Handle,
     /// The buffer type of the weights, if it is not the device's own.
     weight_layout: Option<Handle>,
+    /// The file name of its CPU variant, if that is not the usual one.
+    variant: Option<String>,
     /// The devices of the RPC server that this one is behind. As peers they follow the build's own.
     remote: Vec<Handle>,
     /// The backends that have been started on other devices, by device.
@@ -136,7 +139,9 @@ impl Ggml {
         let weight_layout = address.weight_layout.as_ref().map(find).transpose()?;
         let ((others, resident), witnesses) = (Default::default(), Memory::new(context::Context::empty(build)));
         let remote = remote.unwrap_or_default();
-        Ok(Ggml { device, backend: device.start()?, weight_layout, remote, others, resident, witnesses })
+        let variant =
+            address.variant.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
+        Ok(Ggml { device, backend: device.start()?, weight_layout, variant, remote, others, resident, witnesses })
     }
 
     fn other(&self, handle: Handle) -> Result<(Device, Handle), Refusal> {
@@ -192,6 +197,10 @@ impl Backend for Ggml {
             == original.build
             && (0..256).contains(number)
             && name_here().is_ok_and(|own| own == *name)
+    }
+
+    fn transcribe(&self, problem: &Problem, round: usize) -> Result<transcript::Transcript, Refusal> {
+        self.transcript(problem, round)
     }
 
     fn place_witness(&mut self, bytes: &[u8]) -> Result<(), Refusal> {

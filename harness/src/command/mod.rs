@@ -14,6 +14,7 @@ mod output;
 mod outputs;
 mod progress;
 mod report;
+mod reproduce;
 mod resume;
 mod run;
 mod selftest;
@@ -51,6 +52,7 @@ fn dispatch() -> Result<Exit, Error> {
         Command::Baseline(arguments) => baseline::baseline(&arguments),
         Command::Diff(arguments) => diff::diff(&arguments),
         Command::Merge(arguments) => report::merge(&arguments),
+        Command::Reproduce(arguments) => reproduce::reproduce(&arguments),
         Command::Sweep(arguments) => sweep::sweep(&arguments),
         Command::Selftest(arguments) => selftest::selftest(&arguments),
         Command::Completions { shell } => Ok(completions::completions(shell)),

@@ -10,6 +10,7 @@ mod experiment;
 mod group;
 mod map;
 mod recorded;
+pub(crate) mod reproduce;
 mod shrink;
 pub(crate) mod sweep;
 #[cfg(target_os = "linux")]

@@ -15,6 +15,7 @@ mod left_out;
 mod ours;
 mod random;
 mod released;
+mod reproduce;
 mod revision;
 mod robust;
 mod rpc;

@@ -16,7 +16,7 @@ use interpreter::{Interpreter, Mode};
 
 use crate::{
     Cause, Class, F16_MAX, Judgement, Ruling, Unjudged, decode,
-    judge::{Expected, Pooling, range, within_ladder},
+    judge::{Expected, Leeway, Pooling, range, within_ladder},
     op::Oracle,
     precision::{Allowance, Bounded, Estimate, Shortcuts},
 };
@@ -113,6 +113,12 @@ impl Interpreted {
 }
 
 impl Oracle for Interpreted {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        let (_, widest) = self.ladder().pop().expect("a ladder has a rung");
+        let estimates = self.estimates(widest).expect("it has run before");
+        vec![estimates.iter().map(|estimate| Leeway::of(estimate.allowance, self.expected.pooling)).collect()]
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         vec![self.expected.values.clone()]
     }

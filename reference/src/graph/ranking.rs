@@ -3,7 +3,15 @@
 use conform_ops::{Op, Problem, graph::Graph};
 
 use super::AXES;
-use crate::{Class, Judgement, decode, judge::Limits, op::Oracle, precision::exact};
+use crate::{
+    Class, Judgement, decode,
+    judge::{Leeway, Limits, Pooling},
+    op::Oracle,
+    precision::{Allowance, exact},
+};
+
+/// A kernel that flushes subnormals takes them all for zero.
+const FLUSHED: f64 = 2.0 * f32::MIN_POSITIVE as f64;
 
 pub(super) struct Ranking {
     x: Vec<f64>,
@@ -31,8 +39,7 @@ pub(super) fn oracle(problem: &Problem, graph: &Graph) -> Option<Ranking> {
     for row in x.chunks(row_len) {
         let mut order: Vec<usize> = (0..row_len).collect();
         order.sort_by(|&a, &b| if is_ascending { row[a].total_cmp(&row[b]) } else { row[b].total_cmp(&row[a]) });
-        // A kernel that flushes subnormals takes them all for zero.
-        picked.extend(order[..kept].iter().map(|&at| exact(row[at]).widened(2.0 * f64::from(f32::MIN_POSITIVE))));
+        picked.extend(order[..kept].iter().map(|&at| exact(row[at]).widened(FLUSHED)));
         indices.extend(order[..kept].iter().map(|&at| at as f64));
     }
     let picked = Limits::new("out", output.shape, AXES, picked);
@@ -53,6 +60,23 @@ impl Ranking {
 }
 
 impl Oracle for Ranking {
+    /// An index is fixed only if the order is, and no other value ties with the one that it picks.
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        let mut leeways = Vec::new();
+        for (ids, row) in self.indices.chunks(self.kept).zip(self.x.chunks(self.row_len)) {
+            let mut sorted = row.to_vec();
+            sorted.sort_by(f64::total_cmp);
+            let below = |bound: f64| sorted.partition_point(|value| *value < bound);
+            let up_to = |bound: f64| sorted.partition_point(|value| *value <= bound);
+            for value in ids.iter().map(|id| row[*id as usize]) {
+                let is_fixed = (self.kept == 1 || !self.is_set) && up_to(value + FLUSHED) - below(value - FLUSHED) == 1;
+                leeways
+                    .push(Leeway::of(if is_fixed { Allowance::default() } else { Allowance::EXCUSED }, Pooling::None));
+            }
+        }
+        vec![leeways]
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         vec![self.indices.clone()]
     }

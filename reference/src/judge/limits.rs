@@ -1,6 +1,6 @@
 //! An output in which each value has a hard limit of its own.
 
-use super::{Cause, Expected, Judgement, Pooling, Ruling, climb};
+use super::{Cause, Expected, Judgement, Leeway, Pooling, Ruling, climb};
 use crate::{
     Class,
     precision::{Allowance, Bounded},
@@ -56,6 +56,10 @@ impl Limits {
             .iter()
             .enumerate()
             .map(move |(at, &value)| Bounded { value, error: self.in_f32[at] + more(at) })
+    }
+
+    pub fn leeways(&self) -> impl Iterator<Item = Leeway> {
+        self.bounded(true).map(|value| Leeway::of(Allowance::bound(value.error), self.expected.pooling))
     }
 
     fn keeps_row_sums(&self, got: &[f64]) -> bool {

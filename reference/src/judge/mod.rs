@@ -5,6 +5,7 @@ mod limits;
 mod loss;
 mod pattern;
 pub(crate) mod range;
+mod tolerance;
 
 use std::fmt;
 
@@ -12,6 +13,8 @@ pub(crate) use fit::{Expected, Fit, Pooling};
 pub(crate) use limits::{Limits, within_ladder};
 pub(crate) use loss::Model;
 pub use pattern::Pattern;
+pub(crate) use tolerance::Leeway;
+pub use tolerance::{Right, Tolerance};
 
 use crate::{Class, precision::Allowance};
 

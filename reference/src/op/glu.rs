@@ -10,7 +10,7 @@ use conform_ops::{
 use super::Oracle;
 use crate::{
     Cause, Class, Judgement, Ruling, decode,
-    judge::Limits,
+    judge::{Leeway, Limits},
     precision::{
         Bounded, exact,
         glu::{Unit, coarse_error, exp_overflows, key_overflows},
@@ -75,6 +75,10 @@ impl Gated {
 }
 
 impl Oracle for Gated {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        vec![self.limits.leeways().collect()]
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         vec![self.limits.expected.values.clone()]
     }

@@ -20,7 +20,11 @@ mod ssm_scan;
 
 use conform_ops::{Op, Problem};
 
-use crate::{Class, Judgement, Unjudged, judge::Limits, precision::Bounded};
+use crate::{
+    Class, Judgement, Unjudged,
+    judge::{Leeway, Limits},
+    precision::Bounded,
+};
 
 /// Multiply-adds below which waking another thread takes longer than it saves.
 const SHARED_WORK: usize = 1 << 25;
@@ -32,6 +36,9 @@ pub(crate) trait Oracle: Send + Sync {
 
     /// Judges values in that same order. Classes past `loosest` do not pass, even if the contract has them.
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement;
+
+    /// What the whole contract allows each of the values.
+    fn leeways(&self) -> Vec<Vec<Leeway>>;
 
     /// A pass that can be given from the answer's bytes, with less work than judging takes.
     fn clear(&self, _answer: &[&[u8]], _loosest: Class) -> Option<Judgement> {
@@ -73,6 +80,10 @@ pub(crate) fn oracle(problem: &Problem) -> Result<Box<dyn Oracle>, Unjudged> {
 
 /// One output that holds these parts, one after another.
 impl Oracle for Vec<Limits> {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        vec![self.iter().flat_map(Limits::leeways).collect()]
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         vec![self.iter().flat_map(|part| &part.expected.values).copied().collect()]
     }

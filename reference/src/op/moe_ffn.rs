@@ -5,7 +5,7 @@ use conform_ops::{DType, Input, Layout, Problem, moe_route::Params};
 use super::{Oracle, moe_route, mul_mat::Product, mul_mat_id::product};
 use crate::{
     Class, Judgement,
-    judge::{Expected, Model, Pooling, range},
+    judge::{Expected, Leeway, Model, Pooling, range},
     precision::{
         Allowance, Bounded, Shortcuts, exact,
         moe_ffn::Hidden,
@@ -110,6 +110,12 @@ impl Layer {
 }
 
 impl Oracle for Layer {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        let products = Fingerprint { all_f16: false, all_bf16: self.dtype == DType::BF16 };
+        let (_, widest) = ladder(self.dtype, false, products).pop().expect("a ladder has a rung");
+        vec![Leeway::of_model(&self.expected, self, widest)]
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         vec![self.expected.values.clone()]
     }

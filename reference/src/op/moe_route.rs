@@ -8,7 +8,7 @@ use conform_ops::{
 use super::Oracle;
 use crate::{
     Class, Judgement, decode,
-    judge::Limits,
+    judge::{Leeway, Limits},
     precision::{Bounded, exact, exp::weight_error},
 };
 
@@ -111,6 +111,10 @@ impl Routing {
 }
 
 impl Oracle for Routing {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        self.limits(None).map(|limits| limits.leeways().collect()).into()
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         self.limits(None).map(|limits| limits.expected.values).into()
     }

@@ -40,6 +40,7 @@ pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let inputs: [Tensor; 5] = std::array::from_fn(|slot| graph.inputs[slot]);
     let mut state_shape = [d, d, heads, seqs];
     if !takes_snapshot_count(graph)? {
+        graph.arities.insert("ggml_gated_delta_net", 6);
         if graph.build.is_older_than([0, 9, 8]) {
             // In the op's first week its head map and its state's layout changed under one signature and version.
             return Err(Refusal::Skipped(

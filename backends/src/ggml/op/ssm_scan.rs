@@ -42,9 +42,13 @@ pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
     let (one, id) = (graph.tensor(DType::F32, [1; 4])?, graph.tensor(DType::I32, [1; 4])?);
     let probe = node(graph, [one, one, one, one, one, one, id], 2)?;
     if !graph.reads(probe, id) {
+        graph.arities.insert("ggml_ssm_scan", 6);
         return first_form(graph, problem, params);
-    } else if snapshots > 1 && graph.shape(probe)[0] != 3 {
-        return lacks("snapshots");
+    } else if graph.shape(probe)[0] != 3 {
+        graph.arities.insert("ggml_ssm_scan", 7);
+        if snapshots > 1 {
+            return lacks("snapshots");
+        }
     }
     if parts.len() == 1 {
         return Ok(vec![node(graph, std::array::from_fn(|slot| graph.inputs[slot]), snapshots)?]);

@@ -73,6 +73,12 @@ pub(crate) enum Command {
         "sweep mul_mat/type=q5_K --over n=4096..16384 --then mul_mat/type=q5_K,n=1 --backend ggml:SYCL0 --lib build",
     ]))]
     Sweep(SweepArguments),
+    /// Write a case as a C file that shows its fault with ggml alone
+    #[command(after_help = examples(&[
+        "reproduce mul_mat/type=q4_0,m=8,n=4,k=32,view_x=window,data=exact --backend ggml:CPU_REPACK --lib build --out repro.c",
+        "reproduce conform-diagnosis/ffn_out-11-1.bundle --backend ggml:CUDA0 --lib build --out repro.c",
+    ]))]
+    Reproduce(ReproduceArguments),
     /// Test what one model does with its llama.cpp flags
     #[command(after_help = examples(&[
         "triage --model model.gguf --lib llama.cpp/build -- -ub 4096 -c 131072 -ctk q8_0 -ctv q4_0",
@@ -265,6 +271,24 @@ pub(crate) struct SweepArguments {
     pub then: Option<String>,
     #[command(flatten)]
     pub judging: Judging,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReproduceArguments {
+    /// A case's id, or a bundle
+    pub case: String,
+    /// The device, such as ggml:CUDA0
+    #[arg(long, value_name = "TARGET")]
+    pub backend: Selector,
+    /// The llama.cpp build that has it
+    #[arg(long, value_name = "DIR", value_parser = PathBufValueParser::new().map(from_home))]
+    pub lib: PathBuf,
+    /// With a case's id, this fixes its inputs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// The C file; data that is too large for it goes to FILE.bin
+    #[arg(long, value_name = "FILE")]
+    pub out: PathBuf,
 }
 
 #[derive(Debug, Args)]

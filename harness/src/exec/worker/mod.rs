@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use conform_backends::{Answer, Discovery, Family, Refusal, Target};
+use conform_backends::{Answer, Discovery, Family, Refusal, Target, transcript::Transcript};
 use conform_ops::DType;
 use process::Process;
 pub(crate) use process::{Loss, Patience};
@@ -77,6 +77,12 @@ fn open(target: &Target, duty: Duty) -> Result<Process, Failure> {
 /// How a fresh worker was lost, if it was, on merely describing a problem to a target's library.
 pub(crate) fn rehearse(target: &Target, problem: &Frame) -> Option<Loss> {
     open(target, Duty::Rehearse).ok()?.ask::<()>(problem, START_TIMEOUT).err()
+}
+
+/// The calls that would hand one round of a problem to a target's library.
+pub(crate) fn transcribe(target: &Target, problem: &Frame, round: usize) -> Result<Transcript, Failure> {
+    let reply: Result<Transcript, Refusal> = open(target, Duty::Transcribe { round })?.ask(problem, START_TIMEOUT)?;
+    reply.map_err(|refusal| Failure::Refused(refusal.to_string()))
 }
 
 /// The types that a target's library has and we do not know.

@@ -29,6 +29,8 @@ pub(super) enum Duty {
     Run,
     /// Answers a `Problem` with `()`, once the library has been told of it.
     Rehearse,
+    /// Answers a `Problem` with a `Result<Transcript, Refusal>` of this round.
+    Transcribe { round: usize },
     /// Answers a type's id with an `Option<DType>`, and dies past the last.
     ListTypes,
     /// Answers a `(DType, usize, ByteBuf)` with a `Result<(ByteBuf, ByteBuf), String>`.

@@ -39,6 +39,11 @@ pub(crate) fn serve(complain: fn(&str)) -> io::Result<()> {
             backend.rehearse(&frame.into_problem()?);
             Ok(Frame::of(&()))
         }),
+        Request::Open(target, Duty::Transcribe { round }) => {
+            answer(replies, frames, target.open(), |backend, frame| {
+                Ok(Frame::of(&backend.transcribe(&frame.into_problem()?, round)))
+            })
+        }
         Request::Open(target, Duty::ListTypes) => {
             system::die_quietly();
             answer(replies, frames, target.codec(), |codec, frame| Ok(Frame::of(&codec.foreign_type(frame.decode()?))))

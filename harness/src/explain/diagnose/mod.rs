@@ -11,6 +11,7 @@
 mod clean;
 mod cures;
 mod remedies;
+mod reproducers;
 mod reruns;
 mod settings;
 mod unwatched;
@@ -21,7 +22,7 @@ mod workaround;
 use std::{
     ffi::OsString,
     io::IsTerminal,
-    path::{Path, PathBuf},
+    path::Path,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -31,10 +32,7 @@ use reruns::Reruns;
 use watched::Watched;
 use workaround::{Controls, flag};
 
-use super::{
-    recorded::PASSES_ALONE,
-    traced::{self, Replay},
-};
+use super::traced::{self, Replay};
 use crate::{
     source::damage::{self, Scan},
     system::{self, machine, privacy::Scrubber},
@@ -94,26 +92,6 @@ fn new_cache(program: &Program, since: SystemTime) -> Option<String> {
     flag(&["--prompt-cache"], "PROMPT_CACHE").values(program).pop().filter(is_new)
 }
 
-/// A path as it may be pasted: from the working folder, or else what stands for it.
-fn pastable(path: &Path, otherwise: impl FnOnce() -> PathBuf) -> String {
-    let within = std::env::current_dir().ok().and_then(|here| Some(path.strip_prefix(here).ok()?.to_owned()));
-    let shown = within.filter(|within| !within.as_os_str().is_empty()).unwrap_or_else(otherwise);
-    shlex::try_quote(&shown.to_string_lossy()).unwrap_or_default().into_owned()
-}
-
-fn add_reproducer(diagnosis: &mut Diagnosis, finding: &Finding, program: &Program) {
-    let Some(bundle) = finding.bundle.as_deref().map(Path::new) else { return };
-    diagnosis.reproducer = Some(bundle.display().to_string());
-    let file = pastable(bundle, || bundle.file_name().unwrap_or_default().into());
-    let lib = pastable(program.library.parent().unwrap_or(&program.library), || "BUILD".into());
-    let target = shlex::try_quote(words::device(&finding.smallest.target)).unwrap_or_default();
-    let is_alone = !finding.experiments.iter().any(|line| line == PASSES_ALONE);
-    match is_alone {
-        true => diagnosis.reproduce = Some(format!("conform run {file} --backend ggml:{target} --lib {lib}")),
-        false => diagnosis.when.push("only within the run: the node alone is right".to_owned()),
-    }
-}
-
 /// The steps after the watched pass.
 struct Inquiry<'a> {
     reruns: Reruns<'a>,
@@ -134,7 +112,7 @@ impl Inquiry<'_> {
         };
         let finding = self.report.findings.iter().find(is_own);
         watched::add_boundaries(&mut diagnosis, wrong, finding);
-        finding.into_iter().for_each(|finding| add_reproducer(&mut diagnosis, finding, self.program));
+        finding.into_iter().for_each(|finding| reproducers::add(&mut diagnosis, finding, self.program, &self.reruns));
         diagnosis.also.extend(
             finding.and_then(|finding| finding.upstream.as_ref()).map(|note| format!("known upstream: {note}")),
         );

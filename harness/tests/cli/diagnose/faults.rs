@@ -2,8 +2,11 @@
 
 use serde_json::json;
 
-use super::{Answer, Diagnose, PROMPT, model, test_device};
-use crate::support::{Run, conform_on, installed, root};
+use super::{Answer, Diagnose, PROMPT, model};
+use crate::{
+    reproduce::{compiled, with_fault},
+    support::{Run, conform_on, installed, root},
+};
 
 fn planted(fault: &str, name: &str, devices: usize) -> Option<Answer> {
     Some(Diagnose::completion("", &model(name)?)?.on_device(devices, fault)?.run())
@@ -29,11 +32,12 @@ fn a_kernel_that_is_wrong_from_some_batch_on_is_named_proved_cured_and_reproduce
     assert_eq!(answer.folder.read("conform-diagnosis/report.html").matches("Layers 0 to 3 run down").count(), 2);
     assert!(answer.folder.run("report conform-diagnosis/report.json").exits(0).stdout.contains("-ub 5 (tried: cured)"));
 
-    let words = text.lines().find_map(|line| line.strip_prefix("reproduce  conform ")?.strip_suffix(" --lib BUILD"));
+    let words = text.lines().find_map(|line| line.strip_prefix("reproduce  conform ")?.split(" --lib BUILD").next());
     for (fault, code) in [("from-batch", 1), ("none", 0)] {
-        let mut replay = answer.folder.within(conform_on(&installed("b9222").unwrap(), words.unwrap()));
-        replay.env("GGML_BACKEND_PATH", test_device().unwrap()).env("FAULT", fault);
-        Run::plain(replay).exits(code);
+        let replay = answer.folder.within(conform_on(&installed("b9222").unwrap(), words.unwrap()));
+        Run::plain(with_fault(replay, fault)).exits(code);
+        let file = answer.diagnosis["reproducer"].as_str().unwrap();
+        Run::plain(with_fault(compiled(&answer.folder, file, "b9222"), fault)).exits(code);
     }
 }
 

@@ -24,7 +24,7 @@ fn model(name: &str) -> Option<PathBuf> {
 }
 
 /// The plug-in of `fixtures/device`, for b9222.
-fn test_device() -> Option<&'static Path> {
+pub fn test_device() -> Option<&'static Path> {
     static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
     let (build, source) = (installed("b9222")?, installed("source")?);
     Some(LIBRARY.get_or_init(|| {

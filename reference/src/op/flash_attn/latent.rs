@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use conform_ops::{Input, Layout, Problem, flash_attn::Params};
 
 use super::{Attention, Oracle, attention};
-use crate::{Cause, Class, Judgement, Ruling};
+use crate::{Cause, Class, Judgement, Ruling, judge::Leeway};
 
 /// The head sizes of the keys and of the values.
 const SHAPE: [usize; 2] = [576, 512];
@@ -38,6 +38,10 @@ impl Latent {
 }
 
 impl Oracle for Latent {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        self.own.leeways()
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         self.own.values()
     }

@@ -15,10 +15,10 @@ use super::{Oracle, SHARED_WORK};
 use crate::{
     Class, Judgement, decode,
     dense::{LANES, sums},
-    judge::{Expected, Pooling},
+    judge::{Expected, Leeway, Pooling},
     precision::{
         fits_bf16,
-        flash_attn::{Query, Site},
+        flash_attn::{Query, Site, ladder},
     },
 };
 
@@ -165,6 +165,11 @@ impl Attention {
 }
 
 impl Oracle for Attention {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        let (_, widest) = ladder(self.keys).pop().expect("a ladder has a rung");
+        vec![Leeway::of_model(&self.expected, self, widest)]
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         vec![self.expected.values.clone()]
     }

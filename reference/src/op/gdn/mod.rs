@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Cause, Class, Judgement, Ruling, decode,
-    judge::Limits,
+    judge::{Leeway, Limits},
     precision::{
         exact,
         gdn::{CHUNK, RowError, Step},
@@ -84,6 +84,10 @@ struct Scan {
 }
 
 impl Oracle for Scan {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        self.parts.leeways()
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         self.parts.values()
     }

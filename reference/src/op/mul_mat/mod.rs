@@ -19,7 +19,7 @@ use super::{Oracle, SHARED_WORK};
 use crate::{
     Class, Judgement, decode,
     dense::LANES,
-    judge::{Expected, Pooling},
+    judge::{Expected, Leeway, Pooling},
     precision::mul_mat::{Moments, Operand, Site, Token},
 };
 
@@ -180,6 +180,10 @@ impl Product {
 }
 
 impl Oracle for Product {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        vec![ruling::leeways(self)]
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         vec![self.expected.values.clone()]
     }

@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use super::Product;
 use crate::{
     Cause, Class, Judgement,
-    judge::{Fit, Model, range},
+    judge::{Fit, Leeway, Model, range},
     precision::{
         Allowance, F16_MAX, Shortcuts, U_F32,
         mul_mat::{Fingerprint, after_additions, ladder, unpromised_accumulator, widest_ladder},
@@ -57,13 +57,24 @@ fn fingerprint(product: &Product, got: &[f64]) -> Fingerprint {
     }
 }
 
-pub(super) fn judge(product: &Product, got: &[f64], loosest: Class) -> Judgement {
-    let fingerprint = fingerprint(product, got);
+fn contract(product: &Product, fingerprint: Fingerprint) -> Vec<(Class, Shortcuts)> {
     let mut contract = ladder(product.weights, product.f32_precision, fingerprint);
     if product.is_recorded && product.weights == DType::F32 && !product.f32_precision {
         contract.push(unpromised_accumulator());
     }
-    let ladders = [contract, widest_ladder(product.weights, fingerprint)];
+    contract
+}
+
+/// cuBLAS may give the product of bf16 weights in bf16.
+pub(super) fn leeways(product: &Product) -> Vec<Leeway> {
+    let fingerprint = Fingerprint { all_f16: false, all_bf16: product.weights == DType::BF16 };
+    let (_, widest) = contract(product, fingerprint).pop().expect("a ladder has a rung");
+    Leeway::of_model(&product.expected, product, widest)
+}
+
+pub(super) fn judge(product: &Product, got: &[f64], loosest: Class) -> Judgement {
+    let fingerprint = fingerprint(product, got);
+    let ladders = [contract(product, fingerprint), widest_ladder(product.weights, fingerprint)];
     range::rule(&product.expected, got, range::at_most(loosest, ladders), product, |misfit, allowances| {
         out_of_range(product, got, misfit, allowances)
     })

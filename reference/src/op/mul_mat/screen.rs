@@ -16,6 +16,7 @@ use super::{
 use crate::{
     Class, Judgement, Ruling, decode,
     dense::{LANES, Matrix, lanes, larger, side_by_side},
+    judge::Leeway,
     op::Oracle,
     precision::mul_mat::screen_limit,
 };
@@ -161,6 +162,10 @@ impl Screened {
 }
 
 impl Oracle for Screened {
+    fn leeways(&self) -> Vec<Vec<Leeway>> {
+        self.whole.get_or_init(|| super::whole(&self.problem)).leeways()
+    }
+
     fn values(&self) -> Vec<Vec<f64>> {
         const ROWS: usize = 128;
         let (w, x, rows) = (&self.problem.inputs[0], &self.problem.inputs[1], rows(&self.problem));

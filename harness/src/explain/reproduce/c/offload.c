@@ -1,0 +1,13 @@
+// The scheduler sends the weights to the device. Left to itself, it would compute a small batch on the CPU.
+static void compute_offloaded(ggml_backend_t backend, struct ggml_cgraph *graph, int times) {
+    ggml_backend_t backends[] = {backend, ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL)};
+    ggml_backend_sched_t scheduler = ggml_backend_sched_new(backends, NULL, 2, 1024, false, true);
+    for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
+        struct ggml_tensor *node = ggml_graph_node(graph, i);
+        if (!node->buffer && !node->view_src) ggml_backend_sched_set_tensor_backend(scheduler, node, backend);
+    }
+    require(ggml_backend_sched_alloc_graph(scheduler, graph), "the device has no memory");
+    while (times--) {
+        if (ggml_backend_sched_graph_compute(scheduler, graph) != GGML_STATUS_SUCCESS) exit(1);
+    }
+}
