@@ -92,7 +92,7 @@ fn what_has_no_file_is_refused_with_the_reason() {
 #[ignore = "it compiles over 200 files"]
 fn every_op_has_a_file_that_agrees_with_the_judge() {
     for op in Op::every().filter(|op| *op != Op::Copy) {
-        let cases: Vec<_> = Suite::Standard.cases(op, &[]).into_iter().filter(|case| case.cost().bytes < 1e6).collect();
+        let cases: Vec<_> = Suite::Standard.cases(op).into_iter().filter(|case| case.cost().bytes < 1e6).collect();
         for case in [&cases[0], &cases[cases.len() * 2 / 3]] {
             let folder = Folder::new();
             let Some(command) = reproduce(&folder, "native", "CPU", &case.to_string()) else { return };

@@ -113,6 +113,11 @@ pub(super) fn sound_answer(problem: &Problem) -> Option<ByteBuf> {
 const UNWRITTEN: f64 = f64::MAX;
 
 fn encoded(problem: &Problem, values: &[f64]) -> Option<ByteBuf> {
+    if problem.outputs[0].layout.dtype == DType::F16 && !values.contains(&UNWRITTEN) {
+        return Some(
+            values.iter().flat_map(|value| half::f16::from_f64(*value).to_le_bytes()).collect::<Vec<u8>>().into(),
+        );
+    }
     let dtype = Some(problem.outputs[0].layout.dtype).filter(|dtype| matches!(dtype, DType::F32 | DType::I32))?;
     let word = |value: &f64| match dtype {
         _ if *value == UNWRITTEN => Output::POISON.to_le_bytes(),

@@ -35,7 +35,10 @@ pub(super) fn not_repeated(first: &Recording, watched: &Watched) -> Option<Diagn
         Some(row) => {
             format!("the results are not finite after {} tokens", words::number(first.graphs[row.graph].tokens.end))
         }
-        None if first.has_broken_down() => "the program broke down".to_owned(),
+        None if first.has_broken_down() => match &first.end {
+            End::Crashed(_, how) => how.clone(),
+            _ => "the program hangs or a graph fails".to_owned(),
+        },
         None => format!(
             "the file is sound and {} finite",
             count(first.rows.len(), "result") + if first.rows.len() == 1 { " is" } else { " are" }
@@ -51,9 +54,10 @@ pub(super) fn not_repeated(first: &Recording, watched: &Watched) -> Option<Diagn
             "run it again with a larger --budget, or with a shorter prompt",
         ),
         _ if compared.missing == 0 && own.tokens() >= first.tokens() && !own.has_broken_down() => return None,
-        _ if own.has_broken_down() && first.has_broken_down() => {
-            ("it does so under watch too, but in no node".to_owned(), "see its own messages above")
-        }
+        _ if own.has_broken_down() && first.has_broken_down() => (
+            "it does so under watch too, and in no node, so it may fail by itself".to_owned(),
+            "see its own messages above",
+        ),
         End::Well => (format!("a rerun computed something else, so the run could not be repeated ({progress})"), TRACE),
         End::Failed(how) | End::Crashed(_, how) => {
             (format!("the run could not be repeated: after {progress} {how}"), TRACE)

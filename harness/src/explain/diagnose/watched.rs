@@ -58,7 +58,7 @@ impl Watched {
             let again = Watched::once(
                 reruns,
                 "watched from before the fault",
-                Leads { from_graph: Some(graph), ..Leads::default() },
+                Leads { from_graph: Some(graph.saturating_sub(1)), ..Leads::default() },
             );
             watched.observed.is_mended = false;
             watched = if again.fault().is_some() { again } else { watched };

@@ -218,7 +218,7 @@ mod tests {
             ),
             (
                 "RMS_NORM_MUL_ROPE(ne=[8,2,3,1],eps=0.000001,multi_add=1,mul=1,rope=1,set_rows=0,broadcast=1,mode=2)",
-                "rope_fused/d=8,heads=2,n=3,adds=yes,cache=no",
+                "rope_fused/d=8,heads=2,n=3,adds=yes,cache=no,eps=1e-6",
             ),
         ] {
             let imported = convert(line);

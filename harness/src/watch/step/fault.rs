@@ -111,12 +111,15 @@ pub(crate) enum Fault {
     Memory(Damage),
 }
 
+/// Whether a result is a shortcut's known loss of precision, which healthy builds have too.
+pub(super) fn is_rounding(result: &CaseResult) -> bool {
+    let cause = result.cause.as_deref().unwrap_or_default();
+    result.verdict == Verdict::Hazard && !cause.ends_with("overflow") && !cause.ends_with("clamp")
+}
+
 impl Fault {
-    /// Whether it is a shortcut's known loss of precision, which healthy builds have too.
     pub fn is_rounding(&self) -> bool {
-        let Fault::Kernel(wrong) = self else { return false };
-        let cause = wrong.result.cause.as_deref().unwrap_or_default();
-        wrong.result.verdict == Verdict::Hazard && !cause.ends_with("overflow") && !cause.ends_with("clamp")
+        matches!(self, Fault::Kernel(wrong) if is_rounding(&wrong.result))
     }
 
     pub fn graph(&self) -> usize {

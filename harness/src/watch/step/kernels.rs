@@ -11,7 +11,7 @@ use conform_reports::{CaseResult, Verdict};
 use super::{
     data::Data,
     exact,
-    fault::{Fault, Kernel, WrongNode},
+    fault::{Fault, Kernel, WrongNode, is_rounding},
     node::{Judged, Node, errors, right_answer},
     profile::Grid,
     sample::{Axes, Tokens},
@@ -51,6 +51,8 @@ pub(super) struct Kernels {
     pub corrected_weights: HashSet<String>,
     /// Whether every wrong node could be corrected.
     pub is_mended: bool,
+    /// Those that have done worse than a usual loss of precision.
+    faulty: HashSet<Kernel>,
     records: HashMap<String, Record>,
     fatal: Option<WrongNode>,
     /// The reference's answer for a node that its backend is kept from computing.
@@ -70,6 +72,7 @@ impl Kernels {
             weights_of: HashMap::new(),
             corrected_weights: HashSet::new(),
             is_mended: true,
+            faulty: HashSet::new(),
             records: HashMap::new(),
             fatal,
             substitute: None,
@@ -198,14 +201,20 @@ impl Kernels {
         own: Judged,
         exact: Option<Judged>,
     ) -> io::Result<WrongNode> {
-        let (site, is_subtle) = (node.site, exact.is_some());
-        if self.accused.is_empty() && !is_subtle {
+        let (site, kernel, is_subtle) = (node.site, Kernel::of(node.graph, node.site), exact.is_some());
+        let is_rounding = !is_subtle && is_rounding(&own.result);
+        // A usual loss of precision must not stand for a fault of the same kernel, nor be counted with it.
+        let is_first_fault = !is_rounding && self.faulty.insert(kernel.clone());
+        self.accused.retain(|_, accused| !(is_first_fault && *accused == kernel));
+        if is_first_fault && !is_subtle {
             self.record(site).from_position = unless_lost(self.first_wrong_position(node, axes))?.unwrap_or_default();
         }
         let peak = unless_lost(self.correct(node, axes, &own))?.map_or(own.peak, |largest| largest.max(own.peak));
-        let (kernel, shown) = (Kernel::of(node.graph, site), exact.unwrap_or(own));
+        let shown = exact.unwrap_or(own);
         self.record(site).is_subtle |= is_subtle;
-        self.accused.insert(site.label(), kernel.clone());
+        if !(is_rounding && self.faulty.contains(&kernel)) {
+            self.accused.insert(site.label(), kernel.clone());
+        }
         self.weights_of.extend(site.node.weight.clone().map(|weight| (site.label(), weight)));
         self.ledger.judged(site, shown.result.clone(), peak, || shown.capture.whole());
         Ok(WrongNode {

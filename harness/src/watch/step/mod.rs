@@ -163,6 +163,10 @@ impl<'a> Stepper<'a> {
                 self.kernels.corrected_weights.insert(damage.tensor.clone());
             }
         }
+        if let (Fault::Kernel(new), false) = (&fault, fault.is_rounding()) {
+            let is_alike = |known: &Fault| matches!(known, Fault::Kernel(known) if known.kernel == new.kernel);
+            self.faults.retain(|known| !(known.is_rounding() && is_alike(known)));
+        }
         for known in &mut self.faults {
             match (known, &fault) {
                 (Fault::Kernel(known), Fault::Kernel(new)) if known.kernel == new.kernel => return,

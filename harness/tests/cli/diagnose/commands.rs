@@ -4,7 +4,7 @@ use std::{fs::File, path::Path};
 
 use serde_json::json;
 
-use super::{Diagnose, PROMPT, model};
+use super::{Diagnose, LETTERS, PROMPT, model};
 use crate::support::{Run, installed, root};
 
 fn script(options: &str, text: &str) -> Diagnose {
@@ -62,7 +62,7 @@ fn a_chat_is_typed_again() {
     let chat = || Diagnose::tool("", "llama-cli", &model("dense-f16")?)?.on_device(1, "from-position");
     let Some(mut diagnose) = chat() else { return };
     diagnose.folder.write("typed", "a\nb\n/exit\n");
-    diagnose.command.stdin(File::open(diagnose.folder.path("typed")).unwrap());
+    diagnose.command.stdin(File::open(diagnose.folder.path("typed")).unwrap()).args(["--grammar", LETTERS]);
     diagnose.args("-n 4 --chat-template chatml").run().is("kernel", json!({"ops": ["rope"]})).is_cured_by("-dev none");
 }
 
@@ -70,7 +70,7 @@ fn a_chat_is_typed_again() {
 fn a_healthy_chat_of_several_turns() {
     let Some(mut diagnose) = model("moe-f16").and_then(|model| Diagnose::tool("", "llama-cli", &model)) else { return };
     diagnose.folder.write("typed", "a\nb\nc\n/exit\n");
-    diagnose.command.stdin(File::open(diagnose.folder.path("typed")).unwrap());
+    diagnose.command.stdin(File::open(diagnose.folder.path("typed")).unwrap()).args(["--grammar", LETTERS]);
     diagnose.args("-n 3 --chat-template chatml").run().is("sound", json!({}));
 }
 

@@ -19,6 +19,9 @@ use crate::support::{Folder, Run, conform, installed, root};
 /// Ten tokens, which is more than the 8 at which backends change kernels.
 const PROMPT: &str = "The quick brown fox jumps over the lazy dog and";
 
+/// A grammar for chats. A random model also draws broken UTF-8, on which llama.cpp's parser of replies aborts.
+const LETTERS: &str = "root ::= [a-z ]{60}";
+
 fn model(name: &str) -> Option<PathBuf> {
     Some(installed("models")?.join(format!("{name}.gguf")))
 }

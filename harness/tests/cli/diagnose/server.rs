@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::json;
 
-use super::{Answer, Diagnose, PROMPT, model};
+use super::{Answer, Diagnose, LETTERS, PROMPT, model};
 use crate::support::{Run, signal};
 
 /// `false` until the server is ready.
@@ -23,7 +23,8 @@ fn ask(socket: &Path, request: &str) -> bool {
 }
 
 fn complete(socket: &Path, prompt: &str, stream: bool) {
-    let body = json!({"prompt": prompt, "n_predict": 5, "ignore_eos": true, "stream": stream}).to_string();
+    let body =
+        json!({"prompt": prompt, "n_predict": 5, "ignore_eos": true, "grammar": LETTERS, "stream": stream}).to_string();
     let head = format!("POST /completion HTTP/1.1\r\nConnection: close\r\nContent-Length: {}", body.len());
     assert!(ask(socket, &format!("{head}\r\n\r\n{body}")));
 }
