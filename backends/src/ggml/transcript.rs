@@ -37,6 +37,8 @@ pub enum Step {
     Make { tensor: usize, function: String, arguments: Vec<Argument> },
     /// Calls a function on one.
     Set { tensor: usize, function: String, argument: Argument },
+    /// Takes the tensor that a constructor has made on its way to a view.
+    Owner { tensor: usize, view: usize },
     /// Gives one a shape and strides that no constructor would.
     Stride { tensor: usize, shape: [usize; 4], strides: [usize; 4] },
     /// Gives one of a node's parameters these bits.
@@ -115,7 +117,9 @@ fn needed(mut steps: Vec<Step>, ends: impl Iterator<Item = usize>) -> Vec<Step> 
         let (tensor, arguments) = match step {
             Step::Make { tensor, arguments, .. } => (tensor, &arguments[..]),
             Step::Set { tensor, argument, .. } => (tensor, std::slice::from_ref(argument)),
-            Step::Stride { tensor, .. } | Step::Parameter { tensor, .. } => (tensor, &[][..]),
+            Step::Owner { tensor, .. } | Step::Stride { tensor, .. } | Step::Parameter { tensor, .. } => {
+                (tensor, &[][..])
+            }
         };
         let is_needed = wanted.contains(tensor);
         for argument in arguments.iter().filter(|_| is_needed) {
@@ -161,6 +165,11 @@ impl Ggml {
         let outputs = op::build(&mut context, problem)?;
         let roots: Vec<usize> = context.roots.borrow().iter().chain(&outputs).map(|root| root.addr()).collect();
         let slots = slots(&context, problem, &outputs, round);
+        let mut steps = context.take_steps();
+        for (output, slot) in outputs.iter().zip(&slots[problem.inputs.len()..]) {
+            let is_made = steps.iter().any(|step| matches!(step, Step::Make { tensor, .. } if *tensor == slot.tensor));
+            steps.extend((!is_made).then(|| Step::Owner { tensor: slot.tensor, view: output.addr() }));
+        }
         let ends = roots.iter().copied().chain(slots.iter().map(|slot| slot.tensor));
         Ok(Transcript {
             device: self.device.name(),
@@ -171,7 +180,7 @@ impl Ggml {
                 .map(|layout| unsafe { text((self.device.build.api.backend_buft_name)(layout)) }),
             is_offloaded: op::is_offloaded(problem),
             threads: crate::threads(problem),
-            steps: needed(context.take_steps(), ends),
+            steps: needed(steps, ends),
             roots,
             slots,
         })

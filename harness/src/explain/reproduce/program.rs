@@ -53,6 +53,9 @@ impl Names {
             Step::Set { tensor, function, argument } => {
                 format!("{function}({}, {});", self.0[tensor], self.argument(argument))
             }
+            Step::Owner { tensor, view } => {
+                format!("struct ggml_tensor *{} = {}->view_src;", self.0[tensor], self.0[view])
+            }
             Step::Stride { tensor, shape, strides } => format!(
                 "memcpy({name}->ne, (int64_t[]){{{}}}, sizeof {name}->ne);\n    memcpy({name}->nb, (size_t[]){{{}}}, sizeof {name}->nb);",
                 list(shape),
