@@ -191,7 +191,8 @@ impl Key {
         }
     }
 
-    pub(crate) fn is_real(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_real(&self) -> bool {
         matches!(self.kind, Kind::Number(_) | Kind::Real(_))
     }
 

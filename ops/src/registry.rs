@@ -228,6 +228,13 @@ impl Op {
         self <= Op::Copy
     }
 
+    /// Whether it reads tensors that stay on a device from one case to the next.
+    #[doc(hidden)]
+    pub fn has_weights(self) -> bool {
+        let has_own = matches!(self, Op::MulMat | Op::MulMatId | Op::MoeFfn | Op::GetRows);
+        has_own || self.spec().operands.iter().any(|operand| operand.is_weight)
+    }
+
     /// The name that starts the op's case ids.
     pub fn name(self) -> &'static str {
         self.spec().name

@@ -9,6 +9,8 @@ use std::fmt;
 use crate::{DType, Layout};
 
 const USUAL_ORDER: [usize; 4] = [0, 1, 2, 3];
+/// So many f32 values are as aligned as any device asks.
+const ALIGNED: usize = 64;
 const SWAPS: [(&str, [usize; 4]); 3] = [("swap12", [0, 2, 1, 3]), ("swap13", [0, 3, 2, 1]), ("swap23", [0, 1, 3, 2])];
 
 /// How a tensor of any shape lies in memory.
@@ -57,6 +59,29 @@ impl View {
             }
         }
         (view.skip[0] <= view.gap[0] && view.skip[1] <= view.gap[1]).then_some(view)
+    }
+
+    /// A view that is spelt out, or one that has the same parts as a view with a name.
+    pub fn like(name: &str) -> View {
+        View::parse(name).or_else(|| View::of(&Layout::view(DType::F32, [2; 4], name))).unwrap_or_default()
+    }
+
+    /// For each part that it has: a word for that part, and the view without it.
+    pub fn parts(self) -> Vec<(&'static str, View)> {
+        let without_gap = |axis: usize| {
+            let mut view = self;
+            view.gap[axis] = 0;
+            view.skip.iter_mut().skip(axis).take(1).for_each(|skip| *skip = 0);
+            view
+        };
+        let aligned = View { skip: [0; 2], at: self.at / ALIGNED * ALIGNED, ..self };
+        let others = [
+            ("order", self.in_order(USUAL_ORDER)),
+            ("offset", View { skip: [0; 2], at: 0, ..self }),
+            ("odd offset", aligned),
+        ];
+        let gaps = ["gap0", "gap1", "gap2", "gap3"].into_iter().zip((0..4).map(without_gap));
+        others.into_iter().chain(gaps).filter(|(_, view)| *view != self).collect()
     }
 
     /// Gaps of so many blocks, rows and matrices.

@@ -18,7 +18,7 @@ pub use judge::{Cause, Check, Element, Judgement, Pattern, Ruling};
 pub use judge::{Right, Tolerance};
 pub use precision::Class;
 #[doc(hidden)]
-pub use precision::{F16_MAX, unwatched};
+pub use precision::{F16_MAX, chance, unwatched};
 
 /// Why no answer to a problem can be judged.
 #[doc(hidden)]

@@ -66,6 +66,7 @@ pub(crate) fn node(node: &Node) -> String {
 pub(crate) fn conclusion(report: &Report) -> Lines {
     let mut lines = report.diagnosed.as_ref().map(crate::Diagnosis::lines).unwrap_or_default();
     lines.add("diagnosis", &report.diagnosis);
+    report.hunt.iter().flat_map(|hunt| &hunt.coverage).for_each(|coverage| lines.add("covered", coverage.lines()));
     let Some(trace) = &report.trace else { return lines };
     let when = |one: &Node| format!("{}, in graph {}", node(one), one.graph);
     let first = report.findings.first().map(|finding| &finding.smallest);
@@ -149,6 +150,7 @@ pub(crate) fn finding(finding: &Finding) -> Lines {
     );
     lines.add("workaround", &finding.workarounds);
     lines.add("tensors", &finding.dump);
+    lines.add("C file", &finding.c_file);
     lines.add("reproduce", [&finding.reproduce]);
     lines
 }
@@ -205,6 +207,11 @@ pub(crate) fn scope(report: &Report) -> String {
         let filters = [&plan.ops, &plan.types].into_iter().filter(|names| !names.is_empty());
         parts.extend(filters.map(|names| format!("only {}", names.join(" "))));
         parts.extend(plan.shard.map(|shard| format!("shard {}/{}", shard.index, shard.count)));
+    }
+    if let Some(hunt) = &report.hunt {
+        parts.push(format!("a hunt of {} s", hunt.budget));
+        let filters = [&hunt.ops, &hunt.types].into_iter().filter(|names| !names.is_empty());
+        parts.extend(filters.map(|names| format!("only {}", names.join(" "))));
     }
     let traced = report.trace.as_ref().map(|trace| format!("a trace of {}", trace.watch));
     parts.extend(report.diagnosed.as_ref().map(|_| "a diagnosis".to_owned()).or(traced));

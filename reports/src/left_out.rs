@@ -45,7 +45,8 @@ impl Report {
     /// Sets `left_out`, and with it `untested`, from the plan and the skipped cases. A baseline does this for the report
     /// that it checks.
     pub fn note_left_out(&mut self) {
-        if self.deviations.is_none() {
+        // Nobody asked for the cases of a hunt. It says itself which ops it did not test.
+        if self.deviations.is_none() && self.hunt.is_none() {
             let census = Census::of(self);
             let lines = self.targets.iter().filter_map(|target| skips(self, &census, target)).collect();
             self.set_left_out(lines);

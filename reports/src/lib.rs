@@ -12,6 +12,7 @@ mod facts;
 mod format;
 mod harm;
 pub mod html;
+mod hunt;
 mod id;
 pub mod junit;
 mod left_out;
@@ -28,9 +29,9 @@ mod upstream;
 
 pub use baseline::{Baseline, Leniency};
 pub use format::{
-    Answer, Boundary, CaseResult, Change, Control, Deviation, Diagnosis, Element, ErrorMap, FORMAT, Finding, Library,
-    Machine, Measurement, Node, Omitted, Pass, Pattern, Plan, Precision, Profile, Report, Shard, Target, Threshold,
-    Trace, Unjudged, Verdict, Workaround,
+    Answer, Boundary, CaseResult, Change, Control, Coverage, Deviation, Diagnosis, Element, ErrorMap, FORMAT, Finding,
+    Hunt, Library, Machine, Measurement, Node, Omitted, Pass, Pattern, Plan, Precision, Profile, Report, Shard, Target,
+    Threshold, Trace, Unjudged, Verdict, Workaround,
 };
 pub use merge::merge;
 pub use outcome::Outcome;

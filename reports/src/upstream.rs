@@ -4,7 +4,9 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
-use crate::{Baseline, CaseResult, Finding, Report, Target, baseline::Entry, id::Id};
+use conform_ops::Case;
+
+use crate::{Baseline, CaseResult, Finding, Report, Target, Verdict, baseline::Entry, id::Id};
 
 static CATALOGUE: LazyLock<Baseline> = LazyLock::new(|| {
     Baseline::parse(include_str!("../upstream.toml"), "upstream.toml").expect("the list that we ship is valid")
@@ -29,6 +31,15 @@ impl CaseResult {
     /// Whether llama.cpp is known to get this case wrong in this way, on such a target.
     pub fn is_known_upstream(&self, target: &Target) -> bool {
         entry(&CATALOGUE, target, self).is_some()
+    }
+}
+
+impl Target {
+    /// Whether llama.cpp is known to have this verdict on such a target for cases like this one, whatever the cause.
+    #[doc(hidden)]
+    pub fn is_known_for(&self, verdict: Verdict, case: &Case) -> bool {
+        let mut entries = CATALOGUE.entries().filter(|entry| entry.verdict == verdict && entry.applies_to(self));
+        entries.any(|entry| entry.covers(&Id::new(&case.to_string())))
     }
 }
 
@@ -68,7 +79,6 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Verdict;
 
     fn target(name: &str) -> Target {
         let (description, driver) = ("Card".to_owned(), "ggml 0.25.3".to_owned());

@@ -9,6 +9,7 @@ mod devices;
 mod diagnose;
 mod diff;
 mod exit;
+mod hunt;
 mod list;
 mod output;
 mod outputs;
@@ -39,6 +40,7 @@ fn dispatch() -> Result<Exit, Error> {
         Command::Devices(arguments) => devices::devices(&arguments),
         Command::List(arguments) => list::list(arguments),
         Command::Run(arguments) => run::run(*arguments),
+        Command::Hunt(arguments) => hunt::hunt(&arguments),
         Command::Triage(arguments) => triage::triage(*arguments),
         #[cfg(target_os = "linux")]
         Command::Trace(arguments) => trace::trace(&arguments),

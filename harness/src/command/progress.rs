@@ -24,10 +24,18 @@ impl Progress {
     /// `done` results are there already.
     pub fn new(cases: usize, targets: usize, done: usize) -> Progress {
         output::stderr(&format!("Running {} on {}\n", count(cases, "case"), count(targets, "target")));
-        let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {prefix:.red}{wide_msg:.dim}");
-        let bar = ProgressBar::new((cases * targets) as u64)
-            .with_style(style.expect("a valid template"))
-            .with_position(done as u64);
+        Progress::of(ProgressBar::new((cases * targets) as u64).with_position(done as u64), "{bar:24} {pos}/{len}")
+    }
+
+    /// For as many cases as there is time for.
+    pub fn for_a_time(budget: Duration, targets: usize) -> Progress {
+        output::stderr(&format!("Hunting on {} for {budget:.0?}\n", count(targets, "target")));
+        Progress::of(ProgressBar::no_length(), "{pos} cases in")
+    }
+
+    fn of(bar: ProgressBar, start: &str) -> Progress {
+        let style = ProgressStyle::with_template(&format!("{start} {{elapsed}} {{prefix:.red}}{{wide_msg:.dim}}"));
+        let bar = bar.with_style(style.expect("a valid template"));
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(500));
         }
@@ -51,8 +59,8 @@ impl Progress {
         }
         if self.bar.is_hidden() && self.last_line.elapsed() >= INTERVAL {
             self.last_line = Instant::now();
-            let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0));
-            output::stderr(&format!("{done} of {total} done, {} wrong\n", self.wrong));
+            let total = self.bar.length().map(|total| format!(" of {total}")).unwrap_or_default();
+            output::stderr(&format!("{}{total} done, {} wrong\n", self.bar.position(), self.wrong));
         }
     }
 }

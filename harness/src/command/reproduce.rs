@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub(crate) fn reproduce(arguments: &ReproduceArguments) -> Result<Exit, Error> {
-    let ReproduceArguments { case: word, backend, lib, seed, out } = arguments;
+    let ReproduceArguments { case: word, backend, lib, seed, repeat, out } = arguments;
     let (file, name) = (File::new(out)?, out.file_name().unwrap_or_default().to_string_lossy());
     let bundle = Bundle::is_meant(word).then(|| Bundle::open(word)).transpose();
     let bundle = bundle.map_err(|error| Error::Usage(format!("{word}: {error}")))?;
@@ -31,8 +31,12 @@ pub(crate) fn reproduce(arguments: &ReproduceArguments) -> Result<Exit, Error> {
         Some(bundle) => bundle.case.clone(),
         None => plan::case(word, &selection.foreign_types)?,
     };
-    let settings =
-        Settings { bundles: Vec::from_iter(bundle).into(), library: Some(target.clone()), ..Settings::new(*seed) };
+    let settings = Settings {
+        bundles: Vec::from_iter(bundle).into(),
+        library: Some(target.clone()),
+        repeat: *repeat as usize,
+        ..Settings::new(*seed)
+    };
     let written = reproduce::write(target, &settings, &case, &name);
     let written =
         written.map_err(|reason| Error::CannotTest(format!("no C file for {case} on {}: {reason}", target.name())))?;
@@ -52,6 +56,9 @@ pub(crate) fn reproduce(arguments: &ReproduceArguments) -> Result<Exit, Error> {
         files += &format!(" and {}", plain(&path.display().to_string()));
     }
     file.write(&written.source)?;
+    if let Some(line) = written.peer_line.as_ref().filter(|_| !file.is_stdout()) {
+        output::stdout(&format!("To add it to test-backend-ops, in make_test_cases_eval:\n  {line}\n"));
+    }
     let (verdict, target) = (written.result.verdict, plain(&target.name()));
     match (verdict.is_finding(), written.shows_fault) {
         (true, true) => output::stderr(&format!(

@@ -48,7 +48,7 @@ impl Recorder {
 }
 
 /// Shows each result's progress, and writes it down.
-struct Observers<'a>(Progress, &'a mut Recorder);
+pub(super) struct Observers<'a>(pub Progress, pub &'a mut Recorder);
 
 impl run::Observer for Observers<'_> {
     fn starts(&mut self, case: &Case) {

@@ -8,6 +8,7 @@ pub(crate) mod diagnose;
 mod dump;
 mod experiment;
 mod group;
+pub(crate) mod hunt;
 mod map;
 mod recorded;
 pub(crate) mod reproduce;
@@ -127,6 +128,7 @@ impl Inquiry<'_> {
         let bundle = self.settings.bundle(members[0].case()).filter(|_| result.node.is_some());
         let reproduce = self.command(target, &sequence, result.verdict);
         Finding {
+            c_file: self.c_file(target, &sequence, &result, &reproduce),
             conditions,
             bundle: bundle.map(|bundle| bundle.name.clone()),
             boundaries,
@@ -151,6 +153,16 @@ impl Inquiry<'_> {
         // If our kernels are wrong on the processor too, that is no evidence against the device.
         let elsewhere = control.verdict.is_finding().then(|| self.counterparts.on_cpu().and_then(run_on)).flatten();
         elsewhere.filter(|elsewhere| elsewhere.verdict.is_finding()).or(Some(control))
+    }
+
+    /// The command for a C file, given that which runs the case.
+    fn c_file(&self, target: &Target, sequence: &[Case], result: &CaseResult, command: &str) -> Option<String> {
+        let [case] = sequence else { return None };
+        let has_data = !case.is_recorded() || self.settings.bundle(case).is_some();
+        // A file holds to the whole contract.
+        let is_of_contract = self.settings.loosest == Class::LOOSEST;
+        let is_possible = self.lib.is_some() && has_data && is_of_contract && reproduce::can_show(target, case, result);
+        is_possible.then(|| format!("{} --out repro.c", command.replacen("conform run", "conform reproduce", 1)))
     }
 
     pub fn command(&self, target: &Target, sequence: &[Case], verdict: Verdict) -> String {

@@ -5,6 +5,7 @@
 //! need none: they are written in [`Bounded`] arithmetic, which carries its own limits.
 
 mod bounded;
+pub mod chance;
 pub(crate) mod dot;
 mod estimate;
 pub(crate) mod exp;

@@ -160,6 +160,8 @@ impl<'a> Check<'a> {
         let own: Vec<&Entry> = self.baseline.entries.iter().filter(|entry| entry.applies_to(target)).collect();
         let mut results: Vec<_> =
             self.report.results.iter().filter(|one| one.target == target.name && !one.is_pending()).collect();
+        // A baseline says nothing of which cases of a hunt must run, or must stay wrong.
+        results.retain(|result| self.report.hunt.is_none() || result.verdict.is_finding());
         // A case that was named twice is not fixed while it is wrong once.
         let wrong: HashSet<_> = results.iter().filter(|one| one.verdict.is_finding()).map(|one| &one.case).collect();
         results.retain(|result| result.verdict != Verdict::Pass || !wrong.contains(&result.case));

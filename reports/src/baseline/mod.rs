@@ -43,7 +43,7 @@ pub(crate) struct Entry {
     /// A build feature that keeps the entry from applying.
     unless_feature: Option<Glob>,
     cases: Vec<CasePattern>,
-    verdict: Verdict,
+    pub verdict: Verdict,
     /// Present exactly if the verdict has one that repeats.
     cause: Option<String>,
     /// Whether only some of the cases have the verdict, and the others pass.

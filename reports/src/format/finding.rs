@@ -86,6 +86,9 @@ pub struct Finding {
     /// Present if the baseline expects all its cases: the line and the note of the entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<String>,
+    /// A shell command that writes the smallest as a C file for upstream, if one can show it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub c_file: Option<String>,
     /// A shell command that runs the smallest again.
     pub reproduce: String,
 }
@@ -108,6 +111,7 @@ impl Finding {
             upstream: None,
             new_cases: Vec::new(),
             baseline: None,
+            c_file: None,
             reproduce,
         }
     }

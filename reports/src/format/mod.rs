@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod finding;
+mod hunt;
 mod result;
 mod setting;
 mod trace;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 
 pub use diagnosis::{Answer, Diagnosis, Pass, Profile, Threshold, Workaround};
 pub use finding::{Boundary, Change, Control, Deviation, ErrorMap, Finding};
+pub use hunt::{Coverage, Hunt};
 pub use result::{CaseResult, Element, Measurement, Pattern, Verdict};
 use serde::{Deserialize, Serialize};
 pub(crate) use setting::is_host;
@@ -72,6 +74,9 @@ pub struct Report {
     /// How many results are of cases that the suite gained after the baseline's revision, if any are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub later_results: Option<usize>,
+    /// Only from `conform hunt`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hunt: Option<Hunt>,
     /// Only from `conform trace` and `conform diagnose`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,

@@ -109,7 +109,7 @@ fn deviations(out: &mut String, report: &Report) -> fmt::Result {
 /// only the findings that are news are told in full.
 pub fn brief(report: &Report) -> String {
     let whole = super::report(report);
-    let is_survey = report.suite.is_some() || !report.diagnosis.is_empty();
+    let is_survey = report.suite.is_some() || report.hunt.is_some() || !report.diagnosis.is_empty();
     if !is_survey || whole.lines().count() <= SCREEN_LINES {
         return whole;
     }

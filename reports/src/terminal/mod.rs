@@ -70,7 +70,7 @@ fn boundaries(out: &mut String, target: &Target, report: &Report) -> fmt::Result
 /// What a report comes to, and what a trace or a triage concludes.
 fn ending(out: &mut String, report: &Report) -> fmt::Result {
     let (colour, (head, rest)) = (outcome_style(report.outcome()), report.headline());
-    if report.trace.is_some() || report.diagnosed.is_some() {
+    if report.trace.is_some() || report.diagnosed.is_some() || report.hunt.is_some() {
         writeln!(out)?;
         facts::conclusion(report)
             .0

@@ -66,6 +66,12 @@ pub(crate) enum Command {
         "run --resume report.json",
     ]))]
     Run(Box<RunArguments>),
+    /// Draw cases that no suite lists, for as long as you give it
+    #[command(after_help = examples(&[
+        "hunt --backend ggml:CUDA0 --lib llama.cpp/build --fail-on new",
+        "hunt --op mul_mat --type q4_K --budget 600 --seed 7 --backend ggml:Vulkan0 --lib build --json hunt.json",
+    ]))]
+    Hunt(Box<HuntArguments>),
     /// Find each value of a key at which the verdict or the precision changes
     #[command(after_help = examples(&[
         "sweep mul_mat/type=f16,k=1024 --over n=1..16384 --backend ggml:Vulkan0 --lib llama.cpp/build",
@@ -260,6 +266,23 @@ pub(crate) struct RunArguments {
 }
 
 #[derive(Debug, Args)]
+pub(crate) struct HuntArguments {
+    /// Only this op; may be repeated
+    #[arg(long = "op", value_name = "OP", value_delimiter = ',', value_parser = Op::named)]
+    pub ops: Vec<Vec<Op>>,
+    /// Only cases of this type; may be repeated
+    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
+    pub types: Vec<String>,
+    /// How long to take for all targets together, the search for the findings' smallest cases included
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = positive_seconds)]
+    pub budget: Duration,
+    #[command(flatten)]
+    pub judging: Judging,
+    #[command(flatten)]
+    pub gate: Gate,
+}
+
+#[derive(Debug, Args)]
 pub(crate) struct SweepArguments {
     /// The case whose key is varied
     pub case: String,
@@ -286,6 +309,9 @@ pub(crate) struct ReproduceArguments {
     /// With a case's id, this fixes its inputs
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    /// Compute it this many times, to show a race
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1 << 30))]
+    pub repeat: u32,
     /// The C file; data that is too large for it goes to FILE.bin
     #[arg(long, value_name = "FILE")]
     pub out: PathBuf,

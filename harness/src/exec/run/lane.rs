@@ -53,8 +53,10 @@ struct Asked {
 
 pub(super) struct Lane<'a> {
     pub target: &'a Target,
-    runner: Runner<'a>,
+    pub runner: Runner<'a>,
     repeat: usize,
+    /// Ops with a race, in which a result that does not repeat is not looked into.
+    pub racy: Vec<Op>,
     search: Search,
     /// How many results of each kind were wrong alone too.
     confirmed: HashMap<(Op, Verdict, Option<String>), usize>,
@@ -73,6 +75,7 @@ impl<'a> Lane<'a> {
             target,
             runner,
             repeat: settings.repeat,
+            racy: Vec::new(),
             search,
             confirmed,
             start: Instant::now(),
@@ -215,6 +218,9 @@ impl<'a> Lane<'a> {
             (if round == 0 { has_kept_worker } else { self.runner.has_worker() }).then(|| self.runner.attempt(prepared))
         });
         let has_passed = repeats.any(|again| again.verdict == Verdict::Pass);
+        if has_passed && self.racy.contains(&prepared.case.op()) {
+            return flaky(first);
+        }
         let kind = (prepared.case.op(), first.verdict, first.cause.clone());
         if !has_passed && !self.is_worth_retrying(&kind, &earlier) {
             return first;
@@ -254,6 +260,6 @@ impl<'a> Lane<'a> {
     }
 }
 
-fn flaky(wrong: CaseResult) -> CaseResult {
+pub(super) fn flaky(wrong: CaseResult) -> CaseResult {
     CaseResult { verdict: Verdict::Flaky, ..wrong }
 }

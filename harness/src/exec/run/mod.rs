@@ -6,6 +6,7 @@ mod lane;
 mod loss;
 mod prepare;
 mod runner;
+mod stream;
 mod supply;
 
 use std::{
@@ -24,6 +25,7 @@ pub(crate) use history::replay;
 use lane::Lane;
 pub(crate) use prepare::{Prepared, Preparer, Unprepared};
 pub(crate) use runner::Runner;
+pub(crate) use stream::{Ran, Stream};
 use supply::{Job, Supply};
 
 use crate::{exec::targets::is_host, source::bundle::Bundle, system};

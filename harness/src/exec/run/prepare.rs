@@ -26,6 +26,8 @@ pub(crate) struct Prepared {
     /// The problem, encoded for workers.
     pub problem: Frame,
     pub reference: Reference,
+    /// How often the kernel runs for one answer.
+    pub rounds: usize,
     loosest: Class,
     /// The size that each output of an answer must have.
     output_bytes: Vec<usize>,
@@ -134,6 +136,7 @@ impl Preparer {
             case: problem.case.clone(),
             reference: Reference::checked(problem)?,
             problem: Frame::of_problem(problem),
+            rounds: problem.rounds(),
             loosest: self.settings.loosest,
             output_bytes: problem.outputs.iter().map(|output| output.layout.bytes() * problem.rounds()).collect(),
             last_judged: Mutex::default(),

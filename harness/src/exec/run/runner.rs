@@ -11,7 +11,10 @@ use conform_reference::Judgement;
 use conform_reports::{CaseResult, Verdict};
 
 use super::{Settings, UNKNOWN_ABI, entry::Entry, loss, prepare::Prepared};
-use crate::exec::worker::{self, Frame, Loss, Patience, Worker};
+use crate::exec::{
+    targets::is_host,
+    worker::{self, Frame, Loss, Patience, Worker},
+};
 
 /// What any case may take.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -36,6 +39,8 @@ pub(crate) struct Runner<'a> {
     pub deadline: Option<Instant>,
     slowest: Duration,
     has_hung: bool,
+    /// What a kernel may take to compile, and those for which that was not enough.
+    compiling: Duration,
     slow_to_compile: Vec<(Op, Vec<DType>)>,
     /// Why the target cannot be used any more, if so.
     pub lost: Option<String>,
@@ -53,6 +58,7 @@ impl<'a> Runner<'a> {
             deadline: settings.deadline,
             slowest,
             has_hung: false,
+            compiling: COMPILING,
             slow_to_compile,
             lost: None,
         }
@@ -64,6 +70,7 @@ impl<'a> Runner<'a> {
         Runner {
             slowest: self.slowest,
             has_hung: self.has_hung,
+            compiling: self.compiling,
             slow_to_compile,
             fixed_timeout: self.fixed_timeout,
             deadline: self.deadline,
@@ -74,6 +81,17 @@ impl<'a> Runner<'a> {
     /// Moves the deadline forward, unless it is earlier.
     pub fn stop_by(&mut self, deadline: Option<Instant>) {
         self.deadline = self.deadline.into_iter().chain(deadline).min();
+    }
+
+    /// Waits no longer than this for a compiler. A processor needs none, and its hang is plain within seconds.
+    pub fn hurry(&mut self, compiling: Duration) {
+        self.compiling = self.compiling.min(compiling);
+        self.has_hung |= is_host(self.target);
+    }
+
+    /// Whether the time to compile has not been enough for a case of this op and these types.
+    pub fn is_slow_to_compile(&self, case: &Case) -> bool {
+        self.slow_to_compile.contains(&(case.op(), case.types()))
     }
 
     /// Has the next case run in a fresh worker.
@@ -95,7 +113,7 @@ impl<'a> Runner<'a> {
         let tokens = if let Some(&Value::Int(n)) = case.get("n") { n as u64 } else { 0 };
         let for_work = Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64 + tokens / SLOWEST_TOKENS);
         let compiling =
-            if self.slow_to_compile.contains(&(case.op(), case.types())) { COMPILING_AGAIN } else { COMPILING };
+            if self.is_slow_to_compile(case) { COMPILING_AGAIN.min(self.compiling) } else { self.compiling };
         let [time, while_compiling] = [base, compiling].map(|time| self.fixed_timeout.unwrap_or(time + for_work));
         Patience { time, while_compiling, deadline: self.deadline }
     }

@@ -2,16 +2,18 @@
 
 mod data;
 mod literal;
+mod peer;
 mod program;
 
-use conform_backends::{Target, transcript::Slot};
-use conform_ops::{Case, DType, Keys, Problem};
+use conform_backends::{Answer, Family, Target, transcript::Slot};
+use conform_ops::{Case, DType, Keys, Op, Problem};
 use conform_reference::{F16_MAX, Right, Tolerance, decode};
 use conform_reports::{CaseResult, Verdict};
 
 use crate::exec::{
     contract,
-    run::{Preparer, Runner, Settings, Unprepared},
+    probe::Prober,
+    run::{Settings, Unprepared},
     worker::{self, Failure},
 };
 
@@ -36,6 +38,16 @@ pub(crate) struct Reproducer {
     pub result: CaseResult,
     /// Whether the program's own tests see that it is wrong.
     pub shows_fault: bool,
+    /// What to add to `test-backend-ops`, if that can express it.
+    pub peer_line: Option<String>,
+}
+
+/// Whether a wrong result is of a kind that a file can show.
+pub(crate) fn can_show(target: &Target, case: &Case, result: &CaseResult) -> bool {
+    let is_local = target.family() == Family::Ggml && target.server().is_none();
+    // A file has no other tensors, and no other cases.
+    let is_within = !matches!(result.cause.as_deref(), Some("resident-overwritten" | CaseResult::HISTORY));
+    is_local && is_within && case.op() != Op::Copy
 }
 
 /// What each output must meet, less what the target or the output's type cannot be held to.
@@ -64,36 +76,54 @@ fn as_placed(tolerance: Tolerance, slot: &Slot) -> Tolerance {
     Tolerance { rights, row_len: 1, ..tolerance }
 }
 
-/// Runs a case, and writes the round in which it is furthest off. `name` is that of the C file.
+/// Runs a case, up to `settings.repeat` times while it passes, and writes the round in which it is furthest off. `name` is
+/// that of the C file.
 pub(crate) fn write(target: &Target, settings: &Settings, case: &Case, name: &str) -> Result<Reproducer, Unwritten> {
-    let (mut preparer, mut runner) = (Preparer::new(settings), Runner::new(target, settings));
+    let mut prober = Prober::new(target, settings, None);
     // A recorded node that has been varied is made by ordinary calls, and no longer from its raw fields.
     let case = case.varied(&Keys::default()).unwrap_or(case.clone());
-    let problem = preparer.problem(&case)?;
-    let prepared = preparer.with_reference(&problem)?;
-    let result = runner.attempt(&prepared);
+    let problem = prober.preparer.problem(&case)?;
+    let prepared = prober.preparer.with_reference(&problem)?;
+    let mut attempt = || match prober.runner.ask(&case, &prepared.problem) {
+        Ok(answer) => (prober.runner.judge(&prepared, &answer), Some(answer)),
+        Err(result) => (*result, None),
+    };
+    let mut repeats = (1..settings.repeat).map(|_| attempt());
+    let (result, answer) = repeats.find(|(result, _)| result.verdict != Verdict::Pass).unwrap_or_else(attempt);
     if !result.verdict.is_tested() {
         return Err(Unwritten::NotRun(result.detail.unwrap_or_default()));
     }
     let round = result.worst.as_ref().map_or(0, |worst| worst.round);
     let tolerances = tolerances(target, &problem, prepared.reference.tolerances(round));
-
-    let has_died = matches!(result.verdict, Verdict::Crash | Verdict::Timeout);
-    let answer = (!has_died).then(|| runner.ask(&case, &prepared.problem).ok()).flatten();
-    let is_wrong = |outputs: &[serde_bytes::ByteBuf]| {
-        let rounds = problem.outputs.iter().zip(outputs).map(|(output, bytes)| {
+    let is_wrong = |answer: &Answer| {
+        let rounds = problem.outputs.iter().zip(&answer.outputs).map(|(output, bytes)| {
             decode(output.layout.dtype, bytes.chunks(output.layout.bytes()).nth(round).unwrap_or_default())
         });
         rounds.zip(&tolerances).any(|(got, tolerance)| !tolerance.accepts(&got))
     };
-    let shows_fault = answer.map_or(has_died, |answer| is_wrong(&answer.outputs));
-    drop(runner);
+    let damage = answer.iter().flat_map(|answer| &answer.damage).find(|damage| damage.tensor.is_some());
+    let shows_fault = damage.is_some() || answer.as_ref().is_none_or(is_wrong);
+    prober.forget();
 
     let transcript = worker::transcribe(target, &prepared.problem, round)?;
+    // The peer knows no buffer type but a device's own, and its cases run once.
+    let is_expressible =
+        transcript.weight_layout.is_none() && settings.repeat == 1 && result.verdict != Verdict::Timeout;
+    let peer_line = is_expressible.then(|| peer::line(&mut prober, &case, &result)).flatten();
     let outputs = &transcript.slots[problem.inputs.len()..];
     let tolerances: Vec<Tolerance> =
         tolerances.into_iter().zip(outputs).map(|(tolerance, slot)| as_placed(tolerance, slot)).collect();
-    let program = program::Program { name, target, problem: &problem, transcript: &transcript, result: &result, round };
+    let program = program::Program {
+        name,
+        target,
+        problem: &problem,
+        transcript: &transcript,
+        result: &result,
+        round,
+        damage,
+        repeat: settings.repeat,
+        peer_line: peer_line.as_deref(),
+    };
     let (source, data) = program.write(&tolerances);
-    Ok(Reproducer { source, data, result, shows_fault })
+    Ok(Reproducer { source, data, result, shows_fault, peer_line })
 }

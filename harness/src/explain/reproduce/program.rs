@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use conform_backends::{
-    Target,
-    transcript::{Argument, Step, Transcript},
+    Damage, Part, Target,
+    transcript::{Argument, Slot, Step, Transcript},
 };
 use conform_ops::{DType, Problem};
 use conform_reference::Tolerance;
@@ -24,6 +24,11 @@ pub(super) struct Program<'a> {
     pub transcript: &'a Transcript,
     pub result: &'a CaseResult,
     pub round: usize,
+    /// What the kernel changed and should have left alone.
+    pub damage: Option<&'a Damage>,
+    /// How often it is computed and checked.
+    pub repeat: usize,
+    pub peer_line: Option<&'a str>,
 }
 
 /// The variable of each tensor.
@@ -75,6 +80,8 @@ impl Program<'_> {
             Verdict::Pass => "The result is right".to_owned(),
             Verdict::Crash => "It crashes".to_owned(),
             Verdict::Timeout => "It hangs".to_owned(),
+            _ if self.damage.is_some() => "It writes outside its result".to_owned(),
+            _ if self.repeat > 1 => "The result is wrong now and then".to_owned(),
             _ => format!("The result is wrong{}", cause.unwrap_or_default()),
         };
         let data = format!("Its data is in {name}{DATA_SUFFIX}, which must stay beside this file.");
@@ -88,7 +95,14 @@ impl Program<'_> {
             "with 2 if it cannot run. The right values were computed in f64, by no backend. Their limits allow for every".to_owned(),
             "shortcut that backends take: operands of 16 or 8 bits, and sums in f16.".to_owned(),
         ];
-        lines.iter().chain(has_file.then_some(&data)).map(|line| comment(line)).collect()
+        let peer = self.peer_line.iter().flat_map(|line| {
+            [
+                String::new(),
+                "In test-backend-ops, which has data and limits of its own:".to_owned(),
+                format!("  {line}"),
+            ]
+        });
+        lines.into_iter().chain(has_file.then_some(data)).chain(peer).map(|line| comment(&line)).collect()
     }
 
     fn names(&self) -> Names {
@@ -150,43 +164,79 @@ impl Program<'_> {
         lines
     }
 
-    fn run(&self, names: &Names, data: &mut Data) -> Vec<String> {
-        let (slots, inputs) = (&self.transcript.slots, &self.problem.inputs);
-        let (mut lines, mut fills) = (Vec::new(), Vec::new());
-        for (at, slot) in slots.iter().enumerate() {
-            let (name, input) = (&names.0[&slot.tensor], inputs.get(at));
-            let is_weight = input.is_some_and(|input| input.is_weight);
-            lines.push(format!("place({name}, {}, {is_weight});", if is_weight { "for_weights" } else { "memory" }));
-            let dtype = match input {
+    fn places(&self, names: &Names) -> Vec<String> {
+        let place = |(at, slot): (usize, &Slot)| {
+            let is_weight = self.problem.inputs.get(at).is_some_and(|input| input.is_weight);
+            format!(
+                "place({}, {}, {is_weight});",
+                names.0[&slot.tensor],
+                if is_weight { "for_weights" } else { "memory" }
+            )
+        };
+        let places = self.transcript.slots.iter().enumerate().map(place);
+        places.chain(["if (is_declined(device, graph)) return 0;".to_owned()]).collect()
+    }
+
+    fn fills(&self, names: &Names, data: &mut Data) -> Vec<String> {
+        let Problem { inputs, outputs, .. } = self.problem;
+        let fill = |(at, slot): (usize, &Slot)| {
+            let name = &names.0[&slot.tensor];
+            let dtype = match inputs.get(at) {
                 Some(input) => input.layout.dtype,
                 None if slot.bytes.len() == 4 => DType::I32,
-                None => self.problem.outputs[at - inputs.len()].layout.dtype,
+                None => outputs[at - inputs.len()].layout.dtype,
             };
-            fills.push(format!("fill({name}, {});", data.tensor(&format!("{name}_data"), dtype, &slot.bytes)));
-        }
-        lines.push("if (is_declined(device, graph)) return 0;".to_owned());
-        lines.extend(fills);
+            format!("fill({name}, {});", data.tensor(&format!("{name}_data"), dtype, &slot.bytes))
+        };
+        self.transcript.slots.iter().enumerate().map(fill).collect()
+    }
+
+    /// For a kernel that writes where it should not: the tensor there, the place from its start, and the length.
+    fn watched(&self, names: &Names) -> Option<String> {
+        let Damage { tensor, part, .. } = self.damage?;
+        let Problem { inputs, outputs, .. } = self.problem;
+        let mut own = inputs.iter().map(|input| &input.name).chain(outputs.iter().map(|output| &output.name));
+        let name = &names.0[&self.transcript.slots[own.position(|name| Some(name) == tensor.as_ref())?].tensor];
+        Some(match part {
+            Part::Before => format!("{name}, -MARGIN, MARGIN"),
+            Part::Tensor => format!("{name}, 0, ggml_nbytes({name})"),
+            Part::After => format!("{name}, ggml_backend_buffer_get_alloc_size({name}->buffer, {name}), MARGIN"),
+        })
+    }
+
+    fn checks(&self, names: &Names, tolerances: &[Tolerance], data: &mut Data) -> Vec<String> {
+        let mut lines = vec!["int wrong = 0;".to_owned()];
+        let watched = self.watched(names);
+        lines.extend(watched.iter().map(|place| format!("struct watch watch = start_watch(ctx, {place});")));
         // A backend may do something else to its weights when it uses them again.
         let (function, times) =
             (if self.transcript.is_offloaded { "compute_offloaded" } else { "compute" }, self.round.min(1) + 1);
-        lines.push(format!("{function}(backend, graph, {times});"));
+        let mut run = vec![format!("{function}(backend, graph, {times});")];
+        let outputs = &self.transcript.slots[self.problem.inputs.len()..];
+        for (slot, Tolerance { rights, row_len, gain_limit }) in outputs.iter().zip(tolerances) {
+            let name = &names.0[&slot.tensor];
+            let rights = data.rights(&format!("{name}_right"), rights);
+            run.push(format!("wrong |= check({name}, {rights}, {row_len}, {});", double(*gain_limit)));
+        }
+        run.extend(watched.map(|_| "wrong |= has_changed(watch);".to_owned()));
+        if self.repeat == 1 {
+            lines.extend(run);
+        } else {
+            lines.push(format!("for (int run = 0; run < {} && !wrong; run++) {{", self.repeat));
+            lines.extend(self.fills(names, data).into_iter().chain(run).map(|line| format!("    {line}")));
+            lines.push("}".to_owned());
+        }
+        lines.push("return wrong;".to_owned());
         lines
     }
 
     /// The source, and the data that goes beside it.
     pub fn write(&self, tolerances: &[Tolerance]) -> (String, Vec<u8>) {
         let (names, mut data) = (self.names(), Data::default());
-        let mut parts = vec![self.device(), self.graph(&names), self.run(&names, &mut data)];
-        let mut checks = vec!["int wrong = 0;".to_owned()];
-        for (slot, Tolerance { rights, row_len, gain_limit }) in
-            self.transcript.slots[self.problem.inputs.len()..].iter().zip(tolerances)
-        {
-            let name = &names.0[&slot.tensor];
-            let rights = data.rights(&format!("{name}_right"), rights);
-            checks.push(format!("wrong |= check({name}, {rights}, {row_len}, {});", double(*gain_limit)));
-        }
-        checks.push("return wrong;".to_owned());
-        parts.push(checks);
+        let mut places = self.places(&names);
+        // A case that is repeated may overwrite its inputs, so it gets them each time.
+        places.extend((self.repeat == 1).then(|| self.fills(&names, &mut data)).into_iter().flatten());
+        let parts = [self.device(), self.graph(&names), places, self.checks(&names, tolerances, &mut data)];
 
         let (has_file, is_offloaded) = (!data.file.is_empty(), self.transcript.is_offloaded);
         let helpers = [
@@ -195,6 +245,7 @@ impl Program<'_> {
             (has_file, include_str!("c/load.c")),
             (!is_offloaded, include_str!("c/compute.c")),
             (is_offloaded, include_str!("c/offload.c")),
+            (self.damage.is_some(), include_str!("c/watch.c")),
             (true, include_str!("c/check.c")),
         ];
         let helpers: Vec<&str> = helpers.iter().filter(|(is_used, _)| *is_used).map(|(_, text)| *text).collect();

@@ -1,5 +1,6 @@
 //! Reads the case strings of llama.cpp's `test-backend-ops`, from its console output or its CSV.
 
+pub(crate) mod export;
 mod fields;
 mod fused;
 mod log;

@@ -32,5 +32,7 @@ static int check(struct ggml_tensor *t, const struct right *rights, size_t len, 
     const bool has_gain = fabs(along / signal) > gain_limit;
     printf("%lld of %lld values are wrong, and %lld rows as a whole\n", wrong, (long long)count, wrong_rows);
     if (has_gain) printf("got a gain of %.6f, want 1 +- %.3g\n", 1 + along / signal, gain_limit);
+    if (floats != bytes) free(floats);
+    free(bytes);
     return wrong || wrong_rows || has_gain;
 }

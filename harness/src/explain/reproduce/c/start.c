@@ -51,11 +51,14 @@ static ggml_backend_t start(ggml_backend_dev_t device, int threads) {
     return backend;
 }
 
+// The room on each side of a tensor.
+#define MARGIN 16384
+
 static void place(struct ggml_tensor *t, ggml_backend_buffer_type_t type, bool is_weight) {
-    ggml_backend_buffer_t buffer = ggml_backend_buft_alloc_buffer(type, ggml_backend_buft_get_alloc_size(type, t) + 4096);
+    ggml_backend_buffer_t buffer = ggml_backend_buft_alloc_buffer(type, ggml_backend_buft_get_alloc_size(type, t) + 2 * MARGIN);
     require(buffer, "the device has no memory");
     if (is_weight) ggml_backend_buffer_set_usage(buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
-    ggml_backend_tensor_alloc(buffer, t, ggml_backend_buffer_get_base(buffer));
+    ggml_backend_tensor_alloc(buffer, t, (char *)ggml_backend_buffer_get_base(buffer) + MARGIN);
 }
 
 static bool is_declined(ggml_backend_dev_t device, struct ggml_cgraph *graph) {
