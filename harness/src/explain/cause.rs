@@ -142,7 +142,9 @@ impl Experiments<'_, '_> {
     fn cause_of_loss(&mut self) -> Option<Cause> {
         // A power of two changes no rounding, so only the end of a range can notice one.
         let usual = changed(self.case, &magnitude_keys(self.case), |value| value.max(0));
-        let larger = changed(self.case, &["mag"], |value| value + SHIFT);
+        // A layer's result grows with the square of its input, and may overflow before the whole shift is made.
+        let case = self.case;
+        let larger = [SHIFT, SHIFT / 2].into_iter().filter_map(|shift| changed(case, &["mag"], |value| value + shift));
         if self.any_relieves(usual.clone().into_iter().chain(larger))? {
             return Some(Cause::F16Underflow);
         }
@@ -151,13 +153,18 @@ impl Experiments<'_, '_> {
             return Some(confirm(self.prober, &usual).map_or(Cause::Unknown, |confirmed| confirmed.cause));
         }
         let is_of = |class: Class| self.result.class == Some(class.to_string());
-        let rounding = match has_cause(&self.result, Cause::Q8Rounding) || is_of(Class::Q8Activations) {
+        let is_of_8_bits = has_cause(&self.result, Cause::Q8Rounding) || is_of(Class::Q8Activations);
+        let may_stall = is_of(Class::F16Accumulator);
+        // Where logits are very noisy either rounding explains the errors. Only quantized keys get 8-bit queries.
+        let has_quantized_keys = matches!(case.get("type_k"), Some(Value::Type(dtype)) if dtype.is_quantized());
+        let in_f16 = case.with("type_k", &Value::Type(DType::F16)).ok().filter(|_| has_quantized_keys);
+        let rounding = match is_of_8_bits || self.any_relieves(in_f16)? {
             true => Cause::Q8Rounding,
             false => Cause::OperandRounding,
         };
         // A sixteenth of the terms, in whole blocks of any type.
         let shorter = changed(self.case, &["k", "ff", "kv"], |len| len.min((len / 4096 + 1) * 256));
-        let may_stall = is_of(Class::F16Accumulator) && !has_cause(&self.result, rounding);
+        let may_stall = may_stall && !has_cause(&self.result, rounding);
         if may_stall && self.any_relieves(shorter)? {
             return Some(Cause::F16Stall);
         }

@@ -31,6 +31,24 @@ pub(crate) fn rounded_share(weight_energy: f64) -> f64 {
     6.0 / (U_F16 * U_F16 * weight_energy)
 }
 
+/// The share of an f16 sum that an online softmax may lose by rescaling it, given the weights in the order of the keys.
+///
+/// Each new maximum multiplies the sum by `1 - d`. That happens about log(keys) times, unless the logits rise from key to key, as
+/// ALiBi's do. Where `d` is a few ulps or less, the product is rounded the same way time after time: by up to `u`, or by
+/// all of `d` if that is less. Larger steps give roundings of either sign, and soon make the earlier keys count for nothing.
+pub(crate) fn creep(weights: impl Iterator<Item = f64>) -> f64 {
+    let (mut top, mut lost) = (0.0, 0.0);
+    for weight in weights {
+        if weight > top {
+            // Keys whose weight ends under an ulp have nothing to lose.
+            let step = if weight < U_F16 { 1.0 } else { 1.0 - top / weight };
+            lost += if step < 16.0 * U_F16 { step.min(U_F16) } else { 0.0 };
+            top = weight;
+        }
+    }
+    lost
+}
+
 /// A bound on what a kernel may hold in f16 before the softmax, from the sums of squares of a query and of its largest key.
 ///
 /// No part of a dot product is larger than the product of the two norms. Kernels that quantize the query also keep the
@@ -46,6 +64,8 @@ pub(crate) struct Query {
     pub visible: f64,
     /// The sum of [`rounded_share`] over the keys whose value is not zero.
     pub terms: f64,
+    /// See [`creep`].
+    pub creep: f64,
     /// The sum of the weights while the largest is still 1.
     pub raw_sum: f64,
     /// The same with the sink, which a kernel adds last.
@@ -191,7 +211,7 @@ impl Site<'_> {
             let (noise, stall) = sum.rounding(U_F16);
             // Among the subnormals a sum is rounded in steps of 2^-24, however small it is.
             variance += noise + query.visible * (U_F32 / query.divisor.max(1.0)).powi(2) / 12.0;
-            bias += stall;
+            bias += stall + query.creep * (magnitude + 2.0 * self.energy.sqrt());
         }
         Allowance { sigma: variance.sqrt(), bias, drift }
     }

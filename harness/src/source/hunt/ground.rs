@@ -5,7 +5,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use conform_ops::{Case, Key, Role, Value};
+use conform_ops::{Case, DType, Key, Role, Value};
 use conform_reports::{CaseResult, Verdict};
 use fastrand::Rng;
 
@@ -68,6 +68,8 @@ pub(super) struct Ground {
     pub at_edges: Vec<Passed>,
     pub bugs: Vec<Bug>,
     pub has_run: bool,
+    /// How many of its bases have been asked for, while the device has declined everything.
+    pub asked: usize,
     pub has_race: bool,
     /// Whether a case has spoilt the next on the same weights.
     pub spoils_its_weights: bool,
@@ -77,9 +79,19 @@ pub(super) struct Ground {
 
 impl Ground {
     pub fn new(bases: Vec<Case>) -> Ground {
-        let options: usize = bases[0].op().keys().iter().map(|key| key.listed().len().clamp(3, 12)).sum();
+        let op = bases[0].op();
+        let options: usize = op.keys().iter().map(|key| key.listed().len().clamp(3, 12)).sum();
+        let has_every_type = op.keys().iter().any(|key| key.listed().len() >= DType::WEIGHTS.len());
+        // Backends write many kernels for the ops that take the time, and for those one for each type.
+        let kernels = if !op.is_of_every_backend() {
+            1
+        } else if has_every_type {
+            8
+        } else {
+            2
+        };
         Ground {
-            weight: (options * options) as f64,
+            weight: (kernels * options * options) as f64,
             bases,
             spent: 0.0,
             spent_on_races: 0.0,
@@ -88,6 +100,7 @@ impl Ground {
             at_edges: Vec::new(),
             bugs: Vec::new(),
             has_run: false,
+            asked: 0,
             has_race: false,
             spoils_its_weights: false,
             spoils_from: None,
@@ -96,7 +109,8 @@ impl Ground {
 
     /// The op for which this is least goes next. One that the device keeps declining is asked less and less.
     pub fn lead(&self) -> f64 {
-        self.spent / self.weight * if self.has_run { 1.0 } else { 1.0 + self.spent / 1e4 }
+        let is_declined = !self.has_run && self.asked >= self.bases.len();
+        self.spent / self.weight * if is_declined { 1.0 + self.spent / 1e4 } else { 1.0 }
     }
 
     /// The same for races. Its first trial is counted in advance, so that the largest ops go first.

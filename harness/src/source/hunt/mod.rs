@@ -24,7 +24,7 @@ const CANDIDATES: usize = 2;
 /// What most cases may cost, what one in ten may, and what one in a hundred may.
 const PRICES: [f64; 3] = [2.5e3, 2e4, 1.5e5];
 /// What a case for a race may cost, and how much more its runs do.
-const RACE_PRICES: [f64; 3] = [3e4, 1e5, 4e5];
+const RACE_PRICES: [f64; 3] = [2e4, 6e4, 2.4e5];
 const RACE_FACTOR: f64 = 8.0;
 /// The share of the prices that goes to races.
 const RACE_SHARE: f64 = 0.2;
@@ -167,6 +167,11 @@ impl<'a> Hunter<'a> {
         let (&op, ground) = self.grounds.iter_mut().min_by(|a, b| a.1.lead().total_cmp(&b.1.lead()))?;
         // Drawing is not free, and an op whose cases are all kept out must not be the next for ever.
         ground.spent += 100.0;
+        // A device may take so few cases that none would be drawn. The bases have a plain one of every type.
+        if let Some(base) = ground.bases.get(ground.asked).filter(|_| !ground.has_run && !ground.tried.is_empty()) {
+            ground.asked += 1;
+            return Some(Drawn { case: base.clone(), is_sequel: false, parent: None });
+        }
         let rank = self.varier.rng.u32(..100);
         let most = PRICES[usize::from(rank < 10) + usize::from(rank < 1)];
         let candidates: Vec<Drawn> = (0..CANDIDATES).filter_map(|_| self.candidate(op, most)).collect();

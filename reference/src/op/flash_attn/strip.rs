@@ -7,7 +7,7 @@ use crate::{
     dense::{LANES, Lanes, exp, lanes, larger, scale_for, side_by_side, square, sums},
     precision::{
         F16_MIN_NORMAL, fits_bf16,
-        flash_attn::{Query, reach_of_logits, rounded_share},
+        flash_attn::{Query, creep, reach_of_logits, rounded_share},
     },
 };
 
@@ -179,6 +179,11 @@ impl<'a> Strip<'a> {
             self.divisors[lane] = divisor;
             *query = Query {
                 visible: visible[lane],
+                creep: if query.slope_error > 0.0 {
+                    creep(self.weights.iter().map(|weights| weights[lane]))
+                } else {
+                    0.0
+                },
                 raw_sum: sum[lane],
                 divisor,
                 weight_energy: energy[lane] * share,
