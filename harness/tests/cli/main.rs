@@ -1,6 +1,7 @@
 //! Tests of the real binary. They are one program, so that it is linked once.
 
 mod builds;
+mod catalogue;
 mod causes;
 mod contracts;
 mod cuda;
@@ -8,6 +9,7 @@ mod diagnose;
 mod faults;
 mod gate;
 mod ggml;
+mod hunt;
 mod import;
 mod known;
 mod layout;

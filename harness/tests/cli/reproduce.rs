@@ -9,10 +9,11 @@ use crate::{
     support::{Folder, Run, conform_on, installed, without_gpu},
 };
 
-/// A C file as a program on b9222 or on the native build.
+/// A C file as a program on one of the builds.
 pub fn compiled(folder: &Folder, file: &str, build: &str) -> Command {
     let (headers, libraries) = match build {
         "native" => (installed("source/ggml/include").unwrap(), installed("native/bin").unwrap()),
+        "cuda/build" => (installed("cuda/package/include").unwrap(), installed("cuda/build/lib").unwrap()),
         _ => (installed(build).unwrap().join("include"), installed(build).unwrap().join("lib")),
     };
     let mut compiler = folder.within(Command::new("cc"));
@@ -70,6 +71,84 @@ fn real_bugs_of_repacked_weights_and_a_hazard_are_shown_and_their_neighbours_pas
         let mut program = compiled(&folder, "repro.c", "native");
         program.env("GGML_NO_BACKTRACE", "1");
         Run::plain(program).exits(code);
+    }
+}
+
+#[test]
+fn a_file_shows_a_race_and_a_stray_write() {
+    for (fault, flags) in [("race", "--repeat 200"), ("overrun", ""), ("underrun", ""), ("scribble", "")] {
+        let folder = Folder::new();
+        let Some(command) = reproduce(&folder, "b9222", "TEST0", &format!("mul_mat/m=8,n=3,k=32 {flags}")) else {
+            return;
+        };
+        assert!(Run::plain(with_fault(command, fault)).exits(0).stderr.contains("exits with 1"), "{fault}");
+        Run::plain(with_fault(compiled(&folder, "repro.c", "b9222"), fault)).exits(1);
+        Run::plain(with_fault(folder.within(without_gpu(Command::new(folder.path("repro")))), "none")).exits(0);
+    }
+}
+
+#[test]
+fn a_finding_says_how_to_get_its_file() {
+    let (folder, Some(lib)) = (Folder::new(), installed("b9222")) else { return };
+    let run = Run::of(with_fault(conform_on(&lib, "run soft_max/n=3 --backend ggml:TEST0"), "first-value")).exits(1);
+    let command = run.column("findings", "c_file")[0];
+    assert!(run.stdout.contains(command));
+    let mut shell = folder.within(without_gpu(Command::new("sh")));
+    shell.args(["-c", &command.replacen("conform", env!("CARGO_BIN_EXE_conform"), 1)]);
+    assert!(Run::plain(with_fault(shell, "first-value")).exits(0).stdout.contains("new test_soft_max("));
+    Run::plain(with_fault(compiled(&folder, "repro.c", "b9222"), "first-value")).exits(1);
+}
+
+#[test]
+fn the_lines_for_the_peer_compile_there() {
+    let (folder, Some(source)) = (Folder::new(), installed("source")) else { return };
+    let mut lines = String::new();
+    for case in [
+        "mul_mat/type=q4_K,n=3,batch=2,view_w=swap12,view_x=swap12",
+        "mul_mat_id/type=q8_0,n=2",
+        "flash_attn/d=64,kv_heads=2,n=3,sinks=yes,prec=f32",
+        "gdn/d=16,n=3,gate=channel",
+        "ssm_scan/n=3",
+        "ssm_conv/n=3",
+        "rms_norm/heads=2,inplace=yes",
+        "l2_norm/n=2",
+        "soft_max/heads=2,n=3,mask=random",
+        "rope/n=3,mode=neox,dims=64",
+        "glu/kind=geglu,split=swapped",
+        "glu/kind=reglu",
+        "glu/kind=swiglu_oai",
+        "get_rows/type=q8_0,n=4",
+        "set_rows/n=4",
+        "add/n=4,n_y=1",
+        "add_id",
+        "softplus",
+        "sqr",
+        "scale/bias=2",
+        "argsort",
+        "top_k",
+        "concat",
+        "cpy",
+        "norm",
+        "group_norm",
+        "rwkv_wkv7",
+        "gated_linear_attn",
+    ] {
+        let Some(command) = reproduce(&folder, "native", "CPU", case) else { return };
+        let run = Run::plain(command).exits(0);
+        lines += run.stdout.lines().nth(1).unwrap_or_else(|| panic!("{case} has no line"));
+    }
+    assert!(lines.contains("test_mul_mat(GGML_TYPE_Q4_K, GGML_TYPE_F32, 64, 3, 256, {2, 1}, {1, 1}, {0, 2, 1, 3}, 0)"));
+    let list = "std::vector<std::unique_ptr<test_case>> &test_cases";
+    folder
+        .write("lines.cpp", &format!("#include \"tests/test-backend-ops.cpp\"\nvoid add_lines({list}) {{{lines}}}\n"));
+    let mut compiler = folder.within(Command::new("c++"));
+    compiler.args(["-std=c++17", "-fsyntax-only", "-w", "lines.cpp"]);
+    compiler.args(
+        ["", "ggml/include", "ggml/src", "include", "common"].map(|part| format!("-I{}", source.join(part).display())),
+    );
+    Run::plain(compiler).exits(0);
+    for case in ["mul_mat/mag=3", "mul_mat/n=2,view_x=pad0", "norm_fused"] {
+        assert_eq!(Run::plain(reproduce(&folder, "native", "CPU", case).unwrap()).exits(0).stdout, "");
     }
 }
 

@@ -10,6 +10,7 @@ mod large;
 mod layers;
 mod pairwise;
 mod range;
+mod rare;
 mod skinny;
 
 use std::{collections::HashSet, fmt, str::FromStr};
@@ -33,7 +34,7 @@ impl Suite {
     const ALL: [Suite; 3] = [Suite::Smoke, Suite::Standard, Suite::Large];
 
     /// The revision of the suites. A later one adds cases after those of the one before, and changes none of them.
-    pub const REVISION: u32 = 3;
+    pub const REVISION: u32 = 4;
 
     /// The cases of one op, without repeats, in the order in which they run.
     pub fn cases(self, op: Op) -> Vec<Case> {
@@ -75,6 +76,9 @@ impl Suite {
         }
         if let Some(entry) = spec.entry {
             cases.extend(by_role::cases(op, entry, self));
+        }
+        if self >= Suite::Standard && revision >= 4 {
+            cases.extend(rare::cases(op));
         }
         let mut seen = HashSet::new();
         cases.retain(|case| seen.insert(case.clone()));

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{FileError, Verdict};
 
-const ENTRY_KEYS: [&str; 11] = [
+const ENTRY_KEYS: [&str; 12] = [
     "target",
     "device",
     "driver",
@@ -26,6 +26,8 @@ const ENTRY_KEYS: [&str; 11] = [
     "confirmed",
     "note",
     "link",
+    // Only for readers, and for the test of the catalogue.
+    "example",
 ];
 /// The values of `confirmed`, each with the words that a note then starts with.
 const CONFIRMATIONS: [(&str, &str); 3] =
@@ -68,7 +70,7 @@ fn entry(item: &Item, line: usize) -> Result<Entry, Mistake> {
             return mistake(key, format!("`{}` is given twice", key.get_ref()));
         }
     }
-    let [target, device, driver, unless_feature, cases, verdict, cause, expect, confirmed, note, link] = values;
+    let [target, device, driver, unless_feature, cases, verdict, cause, expect, confirmed, note, link, _] = values;
     let text = |value: Option<&Item>, key, default: &str| {
         value.map_or(Ok(default), |value| string(value, key)).map(str::to_owned)
     };

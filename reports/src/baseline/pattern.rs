@@ -66,7 +66,8 @@ impl Choice {
 }
 
 /// An id whose values may be alternatives, ranges and globs. The keys that it leaves out have their defaults, as in an
-/// id, unless it has a `*` somewhere or is an op alone: then they may have any value.
+/// id, unless it has a `*` somewhere or is an op alone: then they may have any value. A key that ends in `*`, such as
+/// `view*`, stands for any one that starts so and that the id spells out.
 #[derive(Debug)]
 pub(super) struct CasePattern {
     op: Glob,
@@ -87,6 +88,14 @@ impl CasePattern {
         for pair in pairs.split(',').map(|pair| pair.trim().trim_start_matches('*')).filter(|pair| !pair.is_empty()) {
             let (name, values) =
                 pair.split_once('=').ok_or_else(|| format!("expected key=value or *, found `{pair}`"))?;
+            if let Some(start) = name.trim().strip_suffix('*') {
+                let is_there = ops.iter().flat_map(|op| op.keys()).any(|key| key.name().starts_with(start));
+                let choices = values.split('|').map(|value| Choice::parse(value.trim(), None));
+                let name =
+                    is_there.then(|| format!("{start}*")).ok_or_else(|| format!("no key starts with `{start}`"))?;
+                keys.push((name, choices.collect::<Result<_, _>>()?));
+                continue;
+            }
             let key = ops.iter().find_map(|op| op.key(name.trim()).ok()).map_or_else(|| first.key(name.trim()), Ok);
             let key = key.map_err(|error| error.to_string())?;
             let choices = values.split('|').map(|value| Choice::parse(value.trim(), op.and(Some(key))));
@@ -97,7 +106,11 @@ impl CasePattern {
 
     pub fn matches(&self, id: &Id) -> bool {
         let holds = |(key, choices): &(String, Vec<Choice>)| {
-            id.get(key).is_some_and(|value| choices.iter().any(|choice| choice.matches(&value)))
+            let is_chosen = |value: &str| choices.iter().any(|choice| choice.matches(value));
+            match key.strip_suffix('*') {
+                Some(start) => id.pairs.iter().any(|(name, value)| name.starts_with(start) && is_chosen(value)),
+                None => id.get(key).is_some_and(|value| is_chosen(&value)),
+            }
         };
         let is_named_or_default = |&(name, value): &(&str, &str)| {
             self.keys.iter().any(|(key, _)| key == name)
@@ -129,6 +142,9 @@ mod tests {
             ("mul_mat/view_x=none,*", false),
             ("mul_mat_id/*", false),
             ("*/kv=1..", false),
+            ("*/view*=pad?", true),
+            ("*/view*=none", false),
+            ("mul_mat/mag*=..5", false),
         ] {
             assert_eq!(CasePattern::parse(pattern).unwrap().matches(&id), matches, "{pattern}");
         }

@@ -20,7 +20,10 @@ impl Wrong {
     fn is_alike(&self, other: &CaseResult) -> bool {
         // What a stray read or write hits depends on the sizes, and so does the cause that the judge sees.
         let has_cause = other.cause == self.result.cause || other.verdict == Verdict::Crash;
-        other.verdict == self.result.verdict && has_cause && (is_marginal(&self.result) || !is_marginal(other))
+        // Data at the end of a range can make a plain failure look like a hazard.
+        let is_unmasked = (self.result.verdict, other.verdict) == (Verdict::Hazard, Verdict::Fail);
+        let is_same = other.verdict == self.result.verdict && has_cause;
+        (is_same || is_unmasked) && (is_marginal(&self.result) || !is_marginal(other))
     }
 
     /// Takes the other case if it fails alike, and says whether it did.
@@ -51,13 +54,15 @@ impl Wrong {
         changed.map(|(key, value)| (key, value.clone())).collect()
     }
 
-    /// A view with a name where one will do, and else one with as few parts as it can have.
+    /// A view with a name or the least misalignment where one will do, and else one with as few parts as it can have.
     fn simplify_view(&mut self, prober: &mut Prober, key: &Key) -> Option<()> {
         loop {
             let own = self.case.get(key.name())?.clone();
-            let (listed, own_parts) = (key.listed(), parts(&own));
+            let (mut listed, own_parts) = (key.listed(), parts(&own));
+            listed.extend([View::default().after(1), View::with_gaps([1, 0, 0])].map(|view| view.value()));
             let is_listed = listed.contains(&own);
-            let named = listed.into_iter().filter(|view| *view != own && parts(view).is_subset(&own_parts));
+            let earlier = listed.into_iter().take_while(|view| *view != own);
+            let named = earlier.filter(|view| parts(view).is_subset(&own_parts));
             if self.adopt_any(prober, key, named)? || is_listed {
                 return Some(());
             }

@@ -21,7 +21,7 @@ fn differences(case: &Case, test: &Case) -> usize {
         (_, Some(other)) if key.name() == "mask" => (own.to_string() == "none") != (other.to_string() == "none"),
         // It spells out what an id may leave to other keys, and chooses what an id leaves open.
         (_, Some(other)) => {
-            own != other && (*own != key.default() || key.is_always_printed() || key.role() == Role::Batch)
+            own != other && (*own != key.default() || key.is_always_printed() || key.default() == Value::Int(1))
         }
     };
     case.values().filter(differs).count()

@@ -90,6 +90,15 @@ impl Bug {
         is_same
     }
 
+    /// For a crash that needs nothing but a view, and perhaps a type: the parts of that view.
+    pub(super) fn crashing_view(&self) -> Option<&BTreeSet<&'static str>> {
+        let mut needs = self.needs.iter().filter(|(key, _)| !key.starts_with("type")).map(|(_, need)| need);
+        match (self.verdict, needs.next(), needs.next()) {
+            (Verdict::Crash, Some(Need::Parts(parts)), None) if !parts.is_empty() => Some(parts),
+            _ => None,
+        }
+    }
+
     pub(super) fn count_pass(&mut self) {
         self.passed += 1;
     }

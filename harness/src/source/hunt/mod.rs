@@ -7,7 +7,10 @@ mod ground;
 mod values;
 mod vary;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 pub(crate) use bug::{Bug, parts};
 use conform_ops::{Case, DType, Key, Op, Role, Setting, Suite, Value, keys};
@@ -31,6 +34,9 @@ const RACE_SHARE: f64 = 0.2;
 /// A kernel that took long to compile gets a case for each so much of that time, up to a limit.
 const STAY_UNIT: Duration = Duration::from_millis(4);
 const LONGEST_STAY: usize = 1024;
+/// One in so many runs of the cases that are expected to crash, by the catalogue or by what so many other ops do.
+const CRASH_ODDS: u32 = 16;
+const OPS_WITH_ONE_BUG: usize = 3;
 /// More tokens than this are a prompt that is long enough to overrun something.
 const LONG_PROMPT: Value = Value::Int(65);
 
@@ -94,6 +100,8 @@ pub(crate) struct Hunter<'a> {
     grounds: BTreeMap<Op, Ground>,
     /// Cases whose kernels took long to compile, with how many more cases each is to get.
     stays: Vec<(Case, usize)>,
+    /// The parts of views on which several ops crash. That is one bug, which need not be found in each op.
+    shunned: BTreeSet<BTreeSet<&'static str>>,
     /// Kernels that did not finish compiling.
     given_up: Vec<(Op, Vec<DType>)>,
     /// Whether the catalogue says that a case hangs, or else crashes.
@@ -109,6 +117,7 @@ impl<'a> Hunter<'a> {
             varier: Varier { rng: Rng::with_seed(seed), foreign: scope.foreign.to_vec(), is_ggml: scope.is_ggml },
             grounds: scope.grounds().map(|(op, bases)| (op, Ground::new(bases))).collect(),
             stays: Vec::new(),
+            shunned: BTreeSet::new(),
             given_up: Vec::new(),
             is_known_as: Box::new(is_known_as),
             avoided: 0,
@@ -130,10 +139,12 @@ impl<'a> Hunter<'a> {
 
     fn admits(&mut self, case: &Case) -> bool {
         let rng = &mut self.varier.rng;
+        let is_shunned = |view: &Value| self.shunned.iter().any(|shunned| shunned.is_subset(&parts(view)));
+        let is_shunned = case.spelt().any(|(key, value)| key.role() == Role::View && is_shunned(value));
         // The catalogue's patterns are wide, so only what costs a worker is kept out by them.
         let is_admitted = self.grounds[&case.op()].admits(rng, case)
             && !(self.is_known_as)(case, Verdict::Timeout)
-            && (one_in(rng, 8) || !(self.is_known_as)(case, Verdict::Crash));
+            && (one_in(rng, CRASH_ODDS) || !(is_shunned || (self.is_known_as)(case, Verdict::Crash)));
         self.avoided += u64::from(!is_admitted);
         is_admitted && !self.given_up.contains(&(case.op(), case.types()))
     }
@@ -228,7 +239,14 @@ impl<'a> Hunter<'a> {
 
     /// `case` has only what the bug needs. Says whether the bug is a new one.
     pub fn learn_bug(&mut self, case: &Case, result: &CaseResult) -> bool {
-        self.ground(case.op()).learn_bug(Bug::new(case, result))
+        let bug = Bug::new(case, result);
+        let view = bug.crashing_view().cloned();
+        let is_new = self.ground(case.op()).learn_bug(bug);
+        let has_it = |ground: &&Ground| ground.bugs.iter().any(|bug| bug.crashing_view() == view.as_ref());
+        if self.grounds.values().filter(has_it).count() >= OPS_WITH_ONE_BUG {
+            self.shunned.extend(view);
+        }
+        is_new
     }
 
     /// Whether a case that was drawn before a bug was found may have it.
