@@ -132,7 +132,7 @@ def compile_unit(unit: Unit, mutants: list[Mutant], folder: Path) -> tuple[Path,
             lines[mutant.line - 1] = mutant.change.switched(mutant.text, mutant.number)
         text = "\n".join(lines)
         copy.write_text(text if unit.file in FILES else renamed(text), encoding="utf-8")
-        result = subprocess.run(command, capture_output=True, text=True)
+        result = subprocess.run(command, check=False, capture_output=True, text=True)
         if result.returncode == 0:
             return made, own
         refused = [mutant for mutant in own if f"{copy}:{mutant.line}:" in result.stderr]

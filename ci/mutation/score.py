@@ -40,7 +40,7 @@ def main() -> None:
     """Print each mutant that `standard` misses, and the scores."""
     parser = argparse.ArgumentParser(prog="ci/mutants", description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--count", type=int, default=200, help="how many are drawn; some do not compile")
+    parser.add_argument("--count", type=int, default=180, help="how many are drawn; some do not compile")
     parser.add_argument("--peer-limit", type=float, default=1200, help="seconds for each mutant; 0 leaves the peer out")
     parser.add_argument("--binary", help="score this conform, and build none")
     arguments = parser.parse_args()

@@ -46,7 +46,7 @@ def survey(conform: str, plugin: Path) -> Survey:
     if not report.exists():
         environment = os.environ | {"GGML_BACKEND_PATH": str(plugin), "MUTANT_LOG": str(log)}
         for command in (["hunt", "--budget", "30"], ["run", "--budget", "0", "--json", str(report)]):
-            subprocess.run(conform_command(conform, *command), env=environment, capture_output=True)
+            subprocess.run(conform_command(conform, *command), check=False, env=environment, capture_output=True)
     results = json.loads(report.read_text(encoding="utf-8"))["results"]
     graphs: dict[int, set[tuple[str, ...]]] = {}
     for number, *ops in map(str.split, log.read_text(encoding="utf-8").splitlines()):
@@ -120,7 +120,7 @@ def is_caught_by_hunt(known: Survey, mutant: Mutant) -> bool:
             return False
         command = conform_command(known.conform, "run", *wrong, "--budget", "0", "--json", "-")
         healthy = subprocess.run(
-            command, env=os.environ | {"GGML_BACKEND_PATH": str(known.plugin)}, capture_output=True
+            command, check=False, env=os.environ | {"GGML_BACKEND_PATH": str(known.plugin)}, capture_output=True
         )
         return any(result["verdict"] == "pass" for result in json.loads(healthy.stdout)["results"])
 

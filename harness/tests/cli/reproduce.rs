@@ -120,7 +120,7 @@ fn the_lines_for_the_peer_compile_there() {
         "get_rows/type=q8_0,n=4",
         "set_rows/n=4",
         "add/n=4,n_y=1",
-        "add_id",
+        "add_id/view_ids=pad0",
         "softplus",
         "sqr",
         "scale/bias=2",

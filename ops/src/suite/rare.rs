@@ -52,10 +52,20 @@ fn parameters(case: &Case) -> Vec<Case> {
     reals.chain(types).flat_map(|keys| case.varied(&keys)).collect()
 }
 
+/// A kernel for a narrow type is often a copy of that for f32, with index arithmetic of its own.
+fn views_in_each_type(case: &Case) -> Vec<Case> {
+    let first = |role: Role| keys_in(case.op(), role).next().filter(|_| !case.op().is_of_every_backend());
+    let Some((type_key, view_key)) = first(Role::Type).zip(first(Role::View)) else { return Vec::new() };
+    let Some(viewed) = with(case, view_key, view_key.listed()[1].clone()) else { return Vec::new() };
+    [DType::F16, DType::BF16].into_iter().filter_map(|dtype| with(&viewed, type_key, Value::Type(dtype))).collect()
+}
+
 fn others(case: &Case) -> Vec<Case> {
     let keys = match case.op() {
         Op::RwkvWkv6 | Op::RwkvWkv7 | Op::GatedLinearAttn => ODD_HEADS.map(|d| keys![d, n = 6]).to_vec(),
         Op::Upscale => vec![keys![batch_to = 5, outer_to = 3], keys![batch_to = 1, outer_to = 7]],
+        // Tiles of any width up to 8, with each remainder.
+        Op::MulMat => (10..=57).map(|n| keys![r#type = DType::F16, m = 16, n, k = 64]).collect(),
         _ => Vec::new(),
     };
     keys.iter().flat_map(|keys| case.varied(keys)).collect()
@@ -66,5 +76,5 @@ pub(super) fn cases(op: Op) -> Vec<Case> {
         return Vec::new();
     };
     let unaligned = Vec::from_iter(unaligned_indices(&roomy));
-    [in_place_of_views(&roomy), unaligned, each_batch_alone(op), parameters(&roomy), others(&roomy)].concat()
+    [in_place_of_views(&roomy), unaligned, each_batch_alone(op), parameters(&roomy), views_in_each_type(&roomy), others(&roomy)].concat()
 }

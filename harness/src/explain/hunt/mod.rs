@@ -223,11 +223,13 @@ impl<'a> Hunt<'a> {
                 true => has_new_bug |= self.look_into(Wrong { case: case.clone(), result: ran.result }, observer),
                 false => self.add(case, ran.result, observer),
             }
-            ran.compiling.into_iter().for_each(|time| self.hunter.stay_with(case, time));
+            // A stay that led to another, and that to a third, would never let the hunt move on.
+            let is_new_stay = ran.compiling.is_some() && !drawn.is_of_a_stay;
+            ran.compiling.filter(|_| is_new_stay).into_iter().for_each(|time| self.hunter.stay_with(case, time));
             if ran.is_given_up {
                 self.hunter.give_up(case);
             }
-            if ran.compiling.is_some() || ran.is_given_up || self.lost().is_some() || Instant::now() > end {
+            if is_new_stay || ran.is_given_up || self.lost().is_some() || Instant::now() > end {
                 return;
             }
         }

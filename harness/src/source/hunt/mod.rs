@@ -32,8 +32,8 @@ const RACE_FACTOR: f64 = 8.0;
 /// The share of the prices that goes to races.
 const RACE_SHARE: f64 = 0.2;
 /// A kernel that took long to compile gets a case for each so much of that time, up to a limit.
-const STAY_UNIT: Duration = Duration::from_millis(4);
-const LONGEST_STAY: usize = 1024;
+const STAY_UNIT: Duration = Duration::from_millis(16);
+const LONGEST_STAY: usize = 256;
 /// One in so many runs of the cases that are expected to crash, by the catalogue or by what so many other ops do.
 const CRASH_ODDS: u32 = 16;
 const OPS_WITH_ONE_BUG: usize = 3;
@@ -45,7 +45,15 @@ pub(crate) struct Drawn {
     pub case: Case,
     /// Whether it is meant to find the weights of the case before it.
     pub is_sequel: bool,
+    /// Whether it is meant for a kernel that has been compiled.
+    pub is_of_a_stay: bool,
     parent: Option<Passed>,
+}
+
+impl Drawn {
+    fn new(case: Case) -> Drawn {
+        Drawn { case, is_sequel: false, is_of_a_stay: false, parent: None }
+    }
 }
 
 pub(crate) enum Trial {
@@ -98,8 +106,8 @@ pub(crate) struct Hunter<'a> {
     scope: Scope<'a>,
     varier: Varier,
     grounds: BTreeMap<Op, Ground>,
-    /// Cases whose kernels took long to compile, with how many more cases each is to get.
-    stays: Vec<(Case, usize)>,
+    /// A case whose kernel took long to compile, with how many more cases that is to get.
+    stay: Option<(Case, usize)>,
     /// The parts of views on which several ops crash. That is one bug, which need not be found in each op.
     shunned: BTreeSet<BTreeSet<&'static str>>,
     /// Kernels that did not finish compiling.
@@ -116,7 +124,7 @@ impl<'a> Hunter<'a> {
             scope,
             varier: Varier { rng: Rng::with_seed(seed), foreign: scope.foreign.to_vec(), is_ggml: scope.is_ggml },
             grounds: scope.grounds().map(|(op, bases)| (op, Ground::new(bases))).collect(),
-            stays: Vec::new(),
+            stay: None,
             shunned: BTreeSet::new(),
             given_up: Vec::new(),
             is_known_as: Box::new(is_known_as),
@@ -163,15 +171,15 @@ impl<'a> Hunter<'a> {
         };
         let is_new = |case: &Case| parent.as_ref().is_none_or(|parent| parent.case != *case);
         let case = varier.within(case, most).filter(|case| self.scope.has(case) && is_new(case))?;
-        Some(Drawn { case, is_sequel: false, parent })
+        Some(Drawn { parent, ..Drawn::new(case) })
     }
 
     fn of_a_stay(&mut self) -> Option<Drawn> {
-        let (case, left) = self.stays.last_mut()?;
+        let (case, left) = self.stay.as_mut()?;
         let (other, most) = (self.varier.neighbour(case, |key| !chooses_kernel(key)), price(case).max(PRICES[1]));
         *left -= 1;
-        self.stays.retain(|(_, left)| *left > 0);
-        (price(&other) <= most).then_some(Drawn { case: other, is_sequel: false, parent: None })
+        self.stay.take_if(|(_, left)| *left == 0);
+        (price(&other) <= most).then_some(Drawn { is_of_a_stay: true, ..Drawn::new(other) })
     }
 
     fn of_the_next_op(&mut self) -> Option<Drawn> {
@@ -181,7 +189,7 @@ impl<'a> Hunter<'a> {
         // A device may take so few cases that none would be drawn. The bases have a plain one of every type.
         if let Some(base) = ground.bases.get(ground.asked).filter(|_| !ground.has_run && !ground.tried.is_empty()) {
             ground.asked += 1;
-            return Some(Drawn { case: base.clone(), is_sequel: false, parent: None });
+            return Some(Drawn::new(base.clone()));
         }
         let rank = self.varier.rng.u32(..100);
         let most = PRICES[usize::from(rank < 10) + usize::from(rank < 1)];
@@ -193,7 +201,7 @@ impl<'a> Hunter<'a> {
     fn cases(&mut self) -> Vec<Drawn> {
         let mut batch = Vec::new();
         for _ in 0..BATCH {
-            let is_staying = !self.stays.is_empty();
+            let is_staying = self.stay.is_some();
             let drawn = if is_staying { self.of_a_stay() } else { self.of_the_next_op() };
             let Some(drawn) = drawn.filter(|drawn| self.admits(&drawn.case)) else { continue };
             let op = drawn.case.op();
@@ -202,7 +210,7 @@ impl<'a> Hunter<'a> {
             let sequels = if has_sequel { self.varier.sequence(&drawn.case) } else { Vec::new() };
             let sequels = sequels.into_iter().filter(|case| self.admits(case));
             let own: Vec<Drawn> =
-                [drawn].into_iter().chain(sequels.map(|case| Drawn { case, is_sequel: true, parent: None })).collect();
+                [drawn].into_iter().chain(sequels.map(|case| Drawn { is_sequel: true, ..Drawn::new(case) })).collect();
             self.ground(op).spent += own.iter().map(|drawn| price(&drawn.case)).sum::<f64>();
             batch.extend(own);
         }
@@ -212,7 +220,7 @@ impl<'a> Hunter<'a> {
     fn race(&mut self) -> Option<Drawn> {
         let sum = |of: fn(&Ground) -> f64| self.grounds.values().map(of).sum::<f64>();
         let raced = sum(|ground| ground.spent_on_races) + RACE_FACTOR * RACE_PRICES[0];
-        if !self.stays.is_empty() || raced > RACE_SHARE * (raced + sum(|ground| ground.spent)) {
+        if self.stay.is_some() || raced > RACE_SHARE * (raced + sum(|ground| ground.spent)) {
             return None;
         }
         let open = self.grounds.values_mut().filter(|ground| !ground.kept.is_empty() && !ground.has_race);
@@ -220,7 +228,7 @@ impl<'a> Hunter<'a> {
         let (parent, most) = (pick(&mut self.varier.rng, &ground.kept), pick(&mut self.varier.rng, &RACE_PRICES));
         let case = self.varier.enlarged(&parent.case, most);
         ground.spent_on_races += RACE_FACTOR * price(&case);
-        self.admits(&case).then_some(Drawn { case, is_sequel: false, parent: None })
+        self.admits(&case).then(|| Drawn::new(case))
     }
 
     pub fn next(&mut self) -> Trial {
@@ -266,7 +274,7 @@ impl<'a> Hunter<'a> {
     /// Gives a kernel cases for about as long as it took to compile.
     pub fn stay_with(&mut self, case: &Case, compiling: Duration) {
         let count = (compiling.div_duration_f64(STAY_UNIT) as usize).next_power_of_two();
-        self.stays.push((case.clone(), count.min(LONGEST_STAY)));
+        self.stay.get_or_insert((case.clone(), count.min(LONGEST_STAY)));
     }
 
     pub fn give_up(&mut self, case: &Case) {

@@ -95,6 +95,14 @@ fn out_of_range(product: &Product, got: &[f64], misfit: &Fit, allowances: &[Allo
     if wrong.len().is_multiple_of(expected.shape[0]) && wrong.iter().all(by_block_sum) && has_no_other_cause {
         return Some(Cause::BlockSumOverflow);
     }
+    // Fused additions come after the clamp, in f32.
+    let is_clamped = |&index: &usize| {
+        let Some(&(added, magnitude)) = product.addends.get(index) else { return false };
+        ((got[index] - added).abs() - F16_MAX).abs() <= 4.0 * U_F32 * (F16_MAX + magnitude)
+    };
+    if wrong.iter().any(is_clamped) {
+        return Some(Cause::F16Clamp);
+    }
     range::overflow_cause(expected, got, &wrong, |at| {
         product.site(at).operand_overflows() || product.site(at).value.abs() > F16_MAX
     })
