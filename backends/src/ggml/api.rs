@@ -109,16 +109,10 @@ functions! {
     graph_n_nodes(Handle) -> c_int;
     graph_node(Handle, c_int) -> Tensor;
 
-    backend_load(*const c_char) -> Handle;
-    backend_load_all_from_path(*const c_char);
-    backend_reg_count() -> usize;
-    backend_reg_get(usize) -> Handle;
     backend_reg_name(Handle) -> *const c_char;
     backend_reg_dev_count(Handle) -> usize;
     backend_reg_dev_get(Handle, usize) -> Handle;
     backend_reg_get_proc_address(Handle, *const c_char) -> *mut c_void;
-    backend_dev_count() -> usize;
-    backend_dev_get(usize) -> Handle;
     backend_dev_name(Handle) -> *const c_char;
     backend_dev_description(Handle) -> *const c_char;
     backend_dev_memory(Handle, *mut usize, *mut usize);
@@ -126,7 +120,7 @@ functions! {
     backend_dev_buffer_type(Handle) -> Handle;
     backend_dev_supports_op(Handle, Tensor) -> bool;
     backend_dev_init(Handle, *const c_char) -> Handle;
-    backend_dev_by_type(c_int) -> Handle;
+    backend_dev_type(Handle) -> c_int;
     backend_graph_compute(Handle, Handle) -> c_int;
     backend_synchronize(Handle);
 

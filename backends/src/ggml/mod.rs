@@ -11,9 +11,11 @@ mod gaps;
 mod graph;
 mod launch;
 mod library;
+mod load;
 mod locate;
 mod memory;
 mod op;
+mod registry;
 mod remote;
 mod resident;
 pub mod transcript;
@@ -31,7 +33,9 @@ use device::Device;
 pub(crate) use error::Unusable;
 use library::Build;
 use locate::Files;
+pub use locate::installations;
 use memory::{Memory, Placement};
+use registry::Registry;
 pub(crate) use remote::discover_remote;
 use resident::{Identity, Resident};
 use serde::{Deserialize, Serialize};
@@ -51,14 +55,31 @@ pub(crate) struct Address {
     weight_layout: Option<String>,
 }
 
+/// A line for the CPU variants that cannot run here, and one for each other build that was found.
+fn passed_over(files: &Files, variants: &[(String, PathBuf)]) -> Vec<String> {
+    let all = files.backends.iter().filter_map(|(name, _)| name.strip_prefix("cpu-"));
+    let unfit: Vec<&str> = all.filter(|name| variants.iter().all(|(fit, _)| fit != name)).collect();
+    let unfit = (!unfit.is_empty()).then(|| {
+        format!("these CPU variants were not tested, since this processor cannot run them: {}", unfit.join(", "))
+    });
+    let other = |path: &PathBuf| match path.is_dir() {
+        true => format!("{} is another build, and was not tested; give it as --lib", path.display()),
+        false => {
+            format!("{} is a plug-in of no build here, and was not tested; GGML_BACKEND_PATH loads it", path.display())
+        }
+    };
+    unfit.into_iter().chain(files.others.iter().map(other)).collect()
+}
+
 pub(crate) fn discover(lib: Option<&Path>) -> Result<Discovery, Unusable> {
     let files = Files::find(lib.ok_or(Unusable::NoBuildGiven)?)?;
     let (build, mut warnings) = Build::load(&files)?;
-    if let Some(error) = Build::backend_path_error() {
-        return Err(error);
+    if let Some(path) = registry::out_of_tree() {
+        load::load(&path).map(std::mem::forget).map_err(|error| Unusable::BackendPath(Box::new(error)))?;
     }
-    build.load_plugins(&files);
-    warnings.extend(build.idle_backends().iter().map(|name| format!("ggml's {name} backend found no device")));
+    let (registry, variants) = (Registry::load(build, &files), registry::cpu_variants(&files));
+    warnings.extend(registry.warnings.iter().filter(|new| !warnings.contains(new)).cloned().collect::<Vec<_>>());
+    warnings.extend(passed_over(&files, &variants));
 
     let mut targets: Vec<Target> = Vec::new();
     let mut add = |handles: Vec<Handle>, variant: Option<(String, PathBuf)>| {
@@ -88,21 +109,22 @@ pub(crate) fn discover(lib: Option<&Path>) -> Result<Discovery, Unusable> {
             }
         }
     };
-    add(build.devices(), None);
-    for variant in Build::cpu_variants(&files).into_iter().skip(1) {
-        add(build.load_plugin(&variant.1), Some(variant));
+    add(registry.devices(), None);
+    for variant in variants.into_iter().skip(1) {
+        add(Registry::of_variant(build, &variant.1).devices(), Some(variant));
     }
     if targets.is_empty() {
-        return Err(Unusable::NoDevice { registry: files.registry, folder: files.backend_folder, warnings });
+        return Err(Unusable::NoDevice { registry: files.main, folder: files.backend_folder, warnings });
     }
-    let plugin = std::env::var_os("GGML_BACKEND_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let paths = [files.registry].into_iter().chain(files.base).chain(files.backends.into_iter().map(|(_, path)| path));
-    let library = Library { version: build.version(), commit: build.commit(), files: paths.chain(plugin).collect() };
+    let plugins = files.backends.into_iter().chain(files.extras).map(|(_, path)| path).chain(registry::out_of_tree());
+    let paths = [files.main].into_iter().chain(files.base).chain(plugins);
+    let library = Library { version: build.version(), commit: build.commit(), files: paths.collect() };
     Ok(Discovery { targets, warnings, library: Some(library) })
 }
 
 pub(crate) struct Ggml {
     device: Device,
+    registry: Registry,
     backend: Handle,
     /// The buffer type of the weights, if it is not the device's own.
     weight_layout: Option<Handle>,
@@ -120,14 +142,12 @@ pub(crate) struct Ggml {
 impl Ggml {
     pub fn open(address: &Address) -> Result<Ggml, Unusable> {
         let (build, _) = Build::load(&address.files)?;
-        let handles = match &address.variant {
-            Some(path) => build.load_plugin(path),
-            None => {
-                build.load_plugins(&address.files);
-                build.devices()
-            }
+        let registry = match &address.variant {
+            Some(path) => Registry::of_variant(build, path),
+            None => Registry::load(build, &address.files),
         };
-        let remote = address.server.as_ref().map(|server| remote::devices(build, server)).transpose()?;
+        let handles = registry.devices();
+        let remote = address.server.as_ref().map(|server| remote::devices(build, &registry, server)).transpose()?;
         let device = Device {
             build,
             handle: *remote.as_ref().unwrap_or(&handles).get(address.device).ok_or(Unusable::DeviceGone)?,
@@ -141,7 +161,17 @@ impl Ggml {
         let remote = remote.unwrap_or_default();
         let variant =
             address.variant.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
-        Ok(Ggml { device, backend: device.start()?, weight_layout, variant, remote, others, resident, witnesses })
+        Ok(Ggml {
+            device,
+            registry,
+            backend: device.start()?,
+            weight_layout,
+            variant,
+            remote,
+            others,
+            resident,
+            witnesses,
+        })
     }
 
     fn other(&self, handle: Handle) -> Result<(Device, Handle), Refusal> {
@@ -155,7 +185,7 @@ impl Ggml {
 
     /// The build's device with this number, and a backend on it.
     fn peer(&self, index: usize) -> Result<(Device, Handle), Refusal> {
-        let handle = self.device.build.devices().iter().chain(&self.remote).nth(index).copied();
+        let handle = self.registry.devices().iter().chain(&self.remote).nth(index).copied();
         self.other(
             handle.ok_or_else(|| Refusal::Unsupported("the build has no device with the peer's number".to_owned()))?,
         )
@@ -163,12 +193,8 @@ impl Ggml {
 
     /// A backend on the CPU.
     fn host(&self) -> Result<Handle, Refusal> {
-        // SAFETY: 0 has always been the type of the CPU.
-        let handle = unsafe { (self.device.build.api.backend_dev_by_type)(0) };
-        if handle.is_null() {
-            return Err(Refusal::Unsupported("the build has no CPU backend".to_owned()));
-        }
-        Ok(self.other(handle)?.1)
+        let handle = self.registry.processor();
+        Ok(self.other(handle.ok_or_else(|| Refusal::Unsupported("the build has no CPU backend".to_owned()))?)?.1)
     }
 }
 

@@ -7,44 +7,36 @@ use std::{
     path::Path,
 };
 
-use super::{
-    Address, Unusable,
-    api::{Handle, text},
-    device::Device,
-    library::Build,
-    locate::Files,
-};
+use super::{Address, Unusable, api::Handle, device::Device, library::Build, locate::Files, registry::Registry};
 use crate::{Target, target};
 
 type AddServer = unsafe extern "C" fn(*const c_char) -> Handle;
 
-/// Connects to a server. The build's plug-ins must be loaded.
-pub(super) fn devices(build: &Build, server: &str) -> Result<Vec<Handle>, Unusable> {
+/// Connects to a server.
+pub(super) fn devices(build: &Build, registry: &Registry, server: &str) -> Result<Vec<Handle>, Unusable> {
     let (api, address) = (&build.api, CString::new(server)?);
-    // SAFETY: the indices are below their counts, names are C strings, and this is the extension's signature.
+    let backend = registry.backend("RPC").ok_or(Unusable::NoRpc)?;
+    // SAFETY: this is the extension's signature.
     unsafe {
-        let mut entries = (0..(api.backend_reg_count)()).map(|index| (api.backend_reg_get)(index));
-        let backend = entries.find(|&entry| text((api.backend_reg_name)(entry)) == "RPC");
-        let backend = backend.ok_or(Unusable::NoRpc)?;
         let add = (api.backend_reg_get_proc_address)(backend, c"ggml_backend_rpc_add_server".as_ptr());
         let add = std::mem::transmute::<*mut c_void, Option<AddServer>>(add);
         let entry = add.ok_or(Unusable::OldRpc)?(address.as_ptr());
         if entry.is_null() {
             return Err(Unusable::ServerUnreachable);
         }
-        Ok((0..(api.backend_reg_dev_count)(entry)).map(|index| (api.backend_reg_dev_get)(entry, index)).collect())
+        Ok(registry.devices_of(entry))
     }
 }
 
 pub(crate) fn discover_remote(lib: &Path, server: &str) -> Result<Vec<Target>, Unusable> {
     let files = Files::find(lib)?;
     let (build, _) = Build::load(&files)?;
-    build.load_plugins(&files);
+    let registry = Registry::load(build, &files);
     let target = |(index, handle)| {
         let (device, server) = (Device { build, handle }, Some(server.to_owned()));
         let address = Address { files: files.clone(), variant: None, server, device: index, weight_layout: None };
         let target = Target::new(device.name(), device.description(), build.describe(), target::Address::Ggml(address));
         Target { hardware: device.hardware(), ..target }
     };
-    Ok(devices(build, server)?.into_iter().enumerate().map(target).collect())
+    Ok(devices(build, &registry, server)?.into_iter().enumerate().map(target).collect())
 }

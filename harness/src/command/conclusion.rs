@@ -12,6 +12,10 @@ use crate::{
 /// The findings that are spelt out. The report has all.
 const SHOWN: usize = 4;
 
+/// How a plan and a conclusion end.
+pub(super) const LAST_WORDS: &str = "Generated cases say nothing of a transfer, a race, the file or the model's own values. \
+                                     For those, put this before the command that goes wrong:\n  conform diagnose -- COMMAND";
+
 /// A key's value in an id, if it is spelt out. The id may have a type that only the library knows.
 fn value<'a>(id: &'a str, key: &str) -> Option<&'a str> {
     id.split(['/', ',']).find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
@@ -95,34 +99,35 @@ fn describe(finding: &Finding) -> Vec<String> {
     lines
 }
 
-/// The ops of which every case that ran passed, each with the largest token count and context that did.
-fn ruled_out(report: &Report, target: &str) -> Option<String> {
+/// Two lines for the ops in which nothing was wrong: those of which every planned case passed, each with the largest token
+/// count and context, and those of which only some ran.
+fn passed(report: &Report, plan: &Plan, target: &str) -> Vec<String> {
     let mut ops = BTreeMap::<&str, Vec<&CaseResult>>::new();
-    report
-        .results
-        .iter()
-        .filter(|one| one.target == target && one.verdict.is_tested())
-        .for_each(|one| ops.entry(&one.op).or_default().push(one));
-    let describe = |(op, results): (&&str, &Vec<&CaseResult>)| {
+    report.results.iter().filter(|one| one.target == target).for_each(|one| ops.entry(&one.op).or_default().push(one));
+    let (mut whole, mut partial) = (Vec::new(), Vec::new());
+    for (op, results) in ops.iter().filter(|(_, results)| results.iter().all(|one| !one.verdict.is_finding())) {
+        let planned = results.len() + plan.left_out.iter().filter(|case| case.op().name() == *op).count();
+        let passes: Vec<_> = results.iter().filter(|one| one.verdict == Verdict::Pass).collect();
         let largest = |key: &str| {
-            Some(format!(
-                "{key} <= {}",
-                results.iter().filter_map(|one| value(&one.case, key)?.parse::<u64>().ok()).max()?
-            ))
+            let sizes = passes.iter().filter_map(|one| value(&one.case, key)?.parse::<u64>().ok());
+            Some(format!("{key} <= {}", sizes.max()?))
         };
-        let sizes: Vec<String> =
-            ["n", "kv"].into_iter().filter(|key| *key == "n" || *op == "flash_attn").filter_map(largest).collect();
-        format!("{op} ({})", sizes.join(", "))
-    };
-    let clean: Vec<String> = ops
-        .iter()
-        .filter(|(_, results)| results.iter().all(|one| one.verdict == Verdict::Pass))
-        .map(describe)
-        .collect();
-    (!clean.is_empty()).then(|| format!("Ruled out on {target}: {}", clean.join(", ")))
+        let sizes = ["n", "kv"].into_iter().filter(|key| *key == "n" || *op == "flash_attn").filter_map(largest);
+        match passes.len() {
+            0 => {}
+            // A copy that is made alone says little of those between the splits of a model.
+            all if all == planned && *op != "copy" => {
+                whole.push(format!("{op} ({})", Vec::from_iter(sizes).join(", ")))
+            }
+            some => partial.push(format!("{op} ({some} of {})", count(planned, "case"))),
+        }
+    }
+    let lists = [("Ruled out", whole, ", on generated data"), ("Passed as far as it was tested", partial, "")];
+    let lists = lists.into_iter().filter(|(_, ops, _)| !ops.is_empty());
+    lists.map(|(start, ops, end)| format!("{start} on {target}: {}{end}", ops.join(", "))).collect()
 }
 
-fn not_ruled_out(report: &Report, plan: &Plan) -> Vec<String> {
+fn not_ruled_out(report: &Report, plan: &Plan, flags: &Flags) -> Vec<String> {
     let ran: BTreeSet<&String> =
         report.results.iter().filter(|one| one.verdict.is_tested()).map(|one| &one.case).collect();
     let mut groups = BTreeMap::<&str, (BTreeSet<String>, BTreeSet<&str>)>::new();
@@ -146,7 +151,8 @@ fn not_ruled_out(report: &Report, plan: &Plan) -> Vec<String> {
     // Skipped cases have been counted above.
     let untested = report.untested.iter().filter(|reason| **reason != report.left_out.join("\n"));
     lines.extend(report.warnings.iter().chain(untested).map(|warning| format!("  {warning}")));
-    lines.push("  the model's real values, its file, and whatever is not a kernel; `conform diagnose -- COMMAND` judges the real run".to_owned());
+    lines.extend(Some(flags.untested_text()).filter(|text| !text.is_empty()).map(|text| format!("  {text}")));
+    lines.extend(LAST_WORDS.lines().map(str::to_owned));
     lines
 }
 
@@ -154,7 +160,11 @@ pub(super) fn write(report: &mut Report, setup: &Setup, plan: &Plan) {
     for index in 0..report.findings.len() {
         report.findings[index].workarounds = workarounds(&report.findings[index], report, &setup.flags);
     }
-    let said = setup.understood().into_iter().filter(|(label, _)| *label != "shapes").map(|(_, text)| text);
+    let said = setup
+        .understood()
+        .into_iter()
+        .filter(|(label, _)| !["shapes", "untested"].contains(label))
+        .map(|(_, text)| text);
     let mut lines = vec![format!("conform {} triage of {}", report.version, said.collect::<Vec<_>>().join("; "))];
     let devices: BTreeSet<String> =
         report.targets.iter().map(|target| format!("{}, {}", target.description, target.driver)).collect();
@@ -177,7 +187,7 @@ pub(super) fn write(report: &mut Report, setup: &Setup, plan: &Plan) {
         let way = finding.workarounds.first().map(|way| format!("; workaround: {way}")).unwrap_or_default();
         format!("  {}{way}", describe(finding)[0])
     }));
-    lines.extend(report.targets.iter().filter_map(|target| ruled_out(report, &target.name)));
-    lines.extend(not_ruled_out(report, plan));
+    lines.extend(report.targets.iter().flat_map(|target| passed(report, plan, &target.name)));
+    lines.extend(not_ruled_out(report, plan, &setup.flags));
     report.diagnosis = lines;
 }

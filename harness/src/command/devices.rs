@@ -28,10 +28,20 @@ pub(crate) fn devices(arguments: &DevicesArguments) -> Result<Exit, Error> {
     for (family, reason) in &absent {
         outputs.print(&format!("no {family} target: {}\n", terminal::plain(reason)));
     }
+    let installed = if arguments.build.lib.is_some() { Vec::new() } else { conform_backends::installations() };
+    if !installed.is_empty() {
+        outputs.print("\nBuilds of llama.cpp that are installed here:\n");
+    }
+    let mut installations = Vec::new();
+    for (folder, backends) in installed {
+        let word = scrubber.shell_word(&folder);
+        outputs.print(&format!("  {}\n", terminal::plain(&format!("--lib {word}  # {}", backends.join(", ")))));
+        installations.push(serde_json::json!({"lib": scrubber.text(&folder.to_string_lossy()), "backends": backends}));
+    }
     warnings.iter().for_each(|warning| output::warning(warning));
     let absent: BTreeMap<_, _> =
         absent.into_iter().map(|(family, reason)| (family.to_string(), scrubber.text(&reason))).collect();
     let warnings: Vec<String> = warnings.iter().map(|warning| scrubber.text(warning)).collect();
-    outputs.save(&serde_json::json!({"format": FORMAT, "targets": targets, "absent": absent, "warnings": warnings}))?;
+    outputs.save(&serde_json::json!({"format": FORMAT, "targets": targets, "absent": absent, "warnings": warnings, "installations": installations}))?;
     Ok(Exit::Clean)
 }

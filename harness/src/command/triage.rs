@@ -56,7 +56,7 @@ fn command(setup: &Setup, arguments: &TriageArguments) -> String {
     let scrubber = Scrubber::new();
     // PowerShell takes a comma for a list, and every shell takes these quotes.
     let quote = |word: String| match word {
-        word if word.contains('/') => scrubber.shell_word(word.as_ref()),
+        word if word.contains('/') && word.parse::<Case>().is_err() => scrubber.shell_word(word.as_ref()),
         word if is_bare(&word) => word,
         word if is_bare(&word.replace(',', "")) => format!("\"{word}\""),
         word => shlex::try_quote(&word).unwrap_or_default().into_owned(),
@@ -79,11 +79,12 @@ fn show_plan(setup: &Setup, arguments: &TriageArguments) -> Result<Exit, Error> 
         format!("; a larger --budget adds up to {} more", left_out.len())
     };
     outputs.print(&format!(
-        "{}{}, likeliest first, in about {time:.0} s{more}\n{}\n\nAsk the reporter to run this, with the folder of their llama.cpp build:\n  {}\n",
+        "{}{}, likeliest first, in about {time:.0} s{more}\n{}\n\nAsk the reporter to run this, with the folder of their llama.cpp build:\n  {}\n{}\n",
         introduction(setup),
         count(cases.len(), "case"),
         cases.join("\n"),
         plain(&command),
+        conclusion::LAST_WORDS,
     ));
     let understood: Vec<String> =
         setup.understood().into_iter().map(|(label, text)| format!("{label}: {text}")).collect();
@@ -113,8 +114,9 @@ pub(crate) fn triage(mut arguments: TriageArguments) -> Result<Exit, Error> {
             "give --model with a GGUF file or a model's name, or --from with a pasted log".to_owned(),
         ));
     }
-    let setup = Setup::new(&arguments.models, text.as_deref(), &arguments.flags)
+    let mut setup = Setup::new(&arguments.models, text.as_deref(), &arguments.flags)
         .map_err(|error| Error::Usage(error.to_string()))?;
+    setup.cases.splice(..0, arguments.cases.iter().cloned());
     if arguments.plan {
         return show_plan(&setup, &arguments);
     }

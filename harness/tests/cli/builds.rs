@@ -52,15 +52,18 @@ fn b9222_has_only_known_findings_on_the_cpu_and_each_hazard_with_its_breaking_po
     let Some(command) = gated("run --backend ggml:CPU --budget 600").and_then(with_lavapipe) else { return };
     let run = Run::of(command).exits(0);
     assert_eq!(run.without_a_pass("ggml:CPU"), [""; 0]);
-    let bugs = ["concat fail out-of-bounds-write", "conv_2d_dw fail unknown"];
-    assert_eq!(findings(&run), [&bugs[..], &CPU_HAZARDS].concat(), "{}", run.stdout);
+    let bugs = ["concat fail out-of-bounds-write", "conv_2d_dw fail unknown", "glu crash abort"];
+    let mut expected = [&bugs[..], &CPU_HAZARDS].concat();
+    expected.sort_unstable();
+    assert_eq!(findings(&run), expected, "{}", run.stdout);
     assert!(run.list("findings").iter().all(|finding| finding["upstream"].is_string()), "{}", run.stdout);
     assert!(run.cases("ggml:CPU", "skipped").is_empty());
     // It has no q2_0, and takes f16 activations only with f16 weights.
     let mut declined = run.cases("ggml:CPU", "unsupported").into_iter().filter(|id| id.starts_with("mul_mat/"));
     assert!(declined.all(|id| id.contains("q2_0") || id.contains("type_x=f16")));
 
-    for finding in run.list("findings").iter().filter(|finding| Op::all().any(|op| finding["op"] == op.name())) {
+    let hazards = run.list("findings").iter().filter(|finding| finding["verdict"] == "hazard");
+    for finding in hazards.filter(|finding| Op::all().any(|op| finding["op"] == op.name())) {
         assert!(finding["map"].is_object(), "{finding}");
         assert!(!boundaries(finding).is_empty() && finding["control"]["verdict"] == "pass", "{finding}");
         assert!(

@@ -23,6 +23,7 @@ fn a_fault_above_a_micro_batch_is_diagnosed_with_its_workaround() {
 fn what_the_budget_has_no_room_for_is_not_ruled_out() {
     let run = Run::plain(conform("triage --model qwen3.6-27b --backend cpu:portable --budget 1"));
     let (_, open) = run.stdout.split_once("Not ruled out:").unwrap();
+    assert!(run.stdout.lines().all(|line| !line.starts_with("Ruled out") || !line.contains("mul_mat (")));
     assert!(open.contains("beyond the budget (") && open.contains("mul_mat"), "{}", run.stdout);
 }
 

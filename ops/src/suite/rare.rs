@@ -76,5 +76,13 @@ pub(super) fn cases(op: Op) -> Vec<Case> {
         return Vec::new();
     };
     let unaligned = Vec::from_iter(unaligned_indices(&roomy));
-    [in_place_of_views(&roomy), unaligned, each_batch_alone(op), parameters(&roomy), views_in_each_type(&roomy), others(&roomy)].concat()
+    [
+        in_place_of_views(&roomy),
+        unaligned,
+        each_batch_alone(op),
+        parameters(&roomy),
+        views_in_each_type(&roomy),
+        others(&roomy),
+    ]
+    .concat()
 }

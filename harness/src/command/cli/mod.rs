@@ -135,7 +135,7 @@ pub(crate) enum Command {
 
 #[derive(Debug, Args)]
 pub(crate) struct Build {
-    /// A llama.cpp build: its build folder, install prefix or library folder, or libggml itself
+    /// A llama.cpp build: its top folder, one of its programs, or libggml itself
     #[arg(long, value_name = "DIR", value_parser = PathBufValueParser::new().map(from_home))]
     pub lib: Option<PathBuf>,
     /// Also take the devices of these RPC servers of ggml's, as ggml:RPC0 and so on; may be repeated

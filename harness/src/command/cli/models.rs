@@ -4,6 +4,8 @@ use std::{ffi::OsString, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum};
 
+use conform_ops::Case;
+
 use super::{
     FailOn, Judging, Renderings,
     values::{positive_seconds, span},
@@ -17,6 +19,9 @@ pub(crate) struct TriageArguments {
     /// Take the model and the flags from this pasted issue or log, or with - from standard input
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
+    /// Run this case before all others; may be repeated
+    #[arg(long = "case", value_name = "CASE")]
+    pub cases: Vec<Case>,
     /// Only list the cases, and the command that runs them; needs no device
     #[arg(long)]
     pub plan: bool,

@@ -14,6 +14,8 @@ pub(super) struct Line<'a> {
     pub is_cut_short: bool,
     /// Whether it failed on any backend.
     pub has_failed: bool,
+    /// Whether it passed on one, or was declined.
+    pub has_ended: bool,
 }
 
 impl fmt::Display for Line<'_> {
@@ -22,17 +24,19 @@ impl fmt::Display for Line<'_> {
     }
 }
 
-pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
-    Regex::new(r"\x1B\[[0-9;]*m").expect("valid").replace_all(text, "")
+/// The text without colours, and without the backslashes that keep Markdown from taking a mark for its own.
+pub(super) fn plain(text: &str) -> Cow<'_, str> {
+    Regex::new(r"\x1B\[[0-9;]*m|\\([_\[\]*])").expect("valid").replace_all(text, "$1")
 }
 
 /// In the order in which they first occur.
 pub(super) fn lines(text: &str) -> Vec<Line<'_>> {
     // `OP(key=...)`, or two fields of a CSV as the peer or a spreadsheet writes them; or a test that has no keys.
     let keyed = r#"(?<opening>\(|"?[,;\t]"?)(?<keys>[A-Za-z_0-9]+=[^()";\t\r\n]*)(?<closing>\))?"#;
-    let case = Regex::new(&format!(r"(?-u:\b)(?<op>[A-Z][A-Z0-9_]+)(?:{keyed}|\(\): )")).expect("valid");
+    let case = Regex::new(&format!(r"(?:^|[^A-Za-z0-9])(?<op>[A-Z][A-Z0-9_]+)(?:{keyed}|\(\): )")).expect("valid");
     // A kernel's own messages may come between a case and its status, and a backend's status follows its last case's.
-    let status = Regex::new(r"(?-u:\b)(?:(?<failed>FAIL|test failed)|OK|not supported)(?-u:\b)").expect("valid");
+    let status =
+        Regex::new(r"(?:(?-u:\b)|_)(?:(?<failed>FAIL|test failed)|OK|not supported)(?:(?-u:\b)|_)").expect("valid");
 
     let found: Vec<_> = case.captures_iter(text).collect();
     let (mut lines, mut places) = (Vec::<Line>::new(), HashMap::new());
@@ -43,9 +47,12 @@ pub(super) fn lines(text: &str) -> Vec<Line<'_>> {
         let after = &text[parts.get_match().end()..next];
         let place = *places.entry((op, keys, is_cut_short)).or_insert(lines.len());
         if place == lines.len() {
-            lines.push(Line { op, keys, is_cut_short, has_failed: false });
+            lines.push(Line { op, keys, is_cut_short, has_failed: false, has_ended: false });
         }
-        lines[place].has_failed |= status.captures(after).is_some_and(|status| status.name("failed").is_some());
+        match status.captures(after) {
+            Some(status) if status.name("failed").is_some() => lines[place].has_failed = true,
+            status => lines[place].has_ended |= status.is_some(),
+        }
     }
     lines
 }

@@ -8,6 +8,7 @@ mod sixteen;
 mod small;
 
 use std::{
+    borrow::Cow,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashSet},
     path::{Path, PathBuf},
@@ -16,6 +17,7 @@ use std::{
 use conform_ops::{Case, DType, Op};
 use conform_reports::{FileError, read_text, terminal::count};
 use fields::{Converted, Fields, Reason, require};
+use regex::Regex;
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -133,7 +135,7 @@ impl Account {
 }
 
 fn convert(text: &str) -> Imported {
-    let text = log::without_colours(text);
+    let text = log::plain(text);
     let (mut imported, mut account, mut seen) = (Imported::default(), Account::default(), HashSet::new());
     for line in log::lines(&text) {
         let (name, fields) = (line.op.to_lowercase(), Fields::parse(line.keys));
@@ -162,6 +164,20 @@ fn convert(text: &str) -> Imported {
         }
     }
     Imported { remarks: account.remarks(), ..imported }
+}
+
+/// The cases in any text that failed, or that have no status, as after a crash.
+pub(crate) fn suspects(text: &str) -> Vec<Case> {
+    let text = log::plain(text);
+    let lines = log::lines(&text).into_iter().filter(|line| !line.is_cut_short && (line.has_failed || !line.has_ended));
+    let mut seen = HashSet::new();
+    let cases = lines.filter_map(|line| case(&line.op.to_lowercase(), &Fields::parse(line.keys)).ok());
+    cases.filter(|case| seen.insert(case.clone())).collect()
+}
+
+/// A text without its case strings, whose types and sizes are not a model's.
+pub(crate) fn without_cases(text: &str) -> Cow<'_, str> {
+    Regex::new(r"[A-Z][A-Z0-9_]+\([a-z_]+=[^()\n]*\)").expect("valid").replace_all(text, " ")
 }
 
 pub(crate) fn read(path: &Path) -> Result<Imported, NothingImported> {

@@ -12,7 +12,7 @@ const USUAL_CONTEXT: u64 = 8192;
 const FORCED_CUBLAS: &str = "-DGGML_CUDA_FORCE_CUBLAS=ON";
 
 /// Each flag's short name, and its long ones.
-const NAMES: [(&str, &str); 17] = [
+const NAMES: [(&str, &str); 18] = [
     ("ub", "ubatch-size ubatch n-ubatch"),
     ("b", "batch-size batch n-batch"),
     ("c", "ctx-size n-ctx"),
@@ -30,7 +30,41 @@ const NAMES: [(&str, &str); 17] = [
     ("dev", "device"),
     ("m", "model"),
     ("hf", "hf-repo hfr hf-file hff"),
+    // Ours: the flags of which another value works.
+    ("differs", "differs"),
 ];
+
+/// Flags that bear on what is computed, and that no generated case tests. The first of each is the name that is shown.
+const UNTESTED: [&str; 19] = [
+    "--rpc",
+    "--no-kv-offload -nkvo",
+    "--mmproj -mm",
+    "--lora --lora-scaled",
+    "--model-draft -md -hfd --spec-type",
+    "--context-shift",
+    "--cache-reuse",
+    "--swa-full",
+    "--kv-unified -kvu",
+    "--no-mmap",
+    "--direct-io -dio",
+    "--rope-scaling --rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx",
+    "--override-kv",
+    "--no-op-offload",
+    "--backend-sampling -bs",
+    "--run-time-repack -rtr",
+    "--mla-use -mla",
+    "GGML_CUDA_ENABLE_UNIFIED_MEMORY",
+    "GGML_CUDA_GRAPH_OPT",
+];
+
+/// The flags for which there can be a difference between what works and what fails.
+const DIFFERENCES: [&str; 5] = ["fa", "ctk", "ub", "c", "sm"];
+
+/// The name of a flag that cannot be tested, if this word is one.
+pub(super) fn is_untested(word: &str) -> Option<String> {
+    let name = word.split('=').next()?;
+    UNTESTED.iter().find(|names| names.split(' ').any(|own| own == name))?.split(' ').next().map(str::to_owned)
+}
 
 /// The short name of a flag without its dashes, in any spelling.
 pub(super) fn short_name(name: &str) -> Option<&'static str> {
@@ -48,6 +82,8 @@ pub(crate) struct Flags {
     pub micro_batches: Vec<u64>,
     batches: Vec<u64>,
     pub contexts: Vec<u64>,
+    /// `-c 0`, which is the context that the model was trained for.
+    has_trained_context: bool,
     /// Whether flash attention is on; both if llama.cpp chooses.
     pub attention: Vec<bool>,
     /// The types of the keys and of the values.
@@ -64,6 +100,10 @@ pub(crate) struct Flags {
     is_unsplit: bool,
     pub is_cublas_forced: bool,
     pub(super) backends: Vec<&'static str>,
+    /// The flags that were given and that no generated case tests.
+    pub untested: Vec<String>,
+    /// The short names of the flags of which one value is said to work.
+    pub(super) differences: Vec<&'static str>,
 }
 
 /// A count such as `4096` or `32k`; llama-bench takes several.
@@ -94,6 +134,11 @@ impl Flags {
         Flags { is_command: true, ..Flags::default() }
     }
 
+    /// For settings that are said to work. They are a whole command, or a change to the one that fails.
+    pub(super) fn control(is_command: bool) -> Flags {
+        Flags { is_command, ..Flags::default() }
+    }
+
     fn set_cache(&mut self, side: usize, value: &str) -> Option<()> {
         // Every type's name has a digit, and the next word of a sentence does not.
         let names =
@@ -118,7 +163,10 @@ impl Flags {
         match name {
             "ub" => add(&mut self.micro_batches)?,
             "b" => add(&mut self.batches)?,
-            "c" => add(&mut self.contexts)?,
+            "c" => {
+                add(&mut self.contexts)?;
+                self.has_trained_context |= value == "0";
+            }
             "np" => add(&mut self.sequences)?,
             "t" => add(&mut self.threads)?,
             // It once took no value.
@@ -133,7 +181,15 @@ impl Flags {
                 self.notice_devices(value);
             }
             "sm" if value == "none" => self.is_unsplit = true,
-            "sm" if ["row", "layer", "tensor", "graph"].contains(&value) => self.cards = self.cards.max(2),
+            "sm" if value == "layer" => self.cards = self.cards.max(2),
+            "sm" if ["row", "tensor", "graph"].contains(&value) => {
+                self.cards = self.cards.max(2);
+                note(&mut self.untested, format!("-sm {value}"));
+            }
+            "differs" => {
+                let names = value.split(',').map(|name| DIFFERENCES.into_iter().find(|own| *own == name));
+                self.differences.extend(names.collect::<Option<Vec<_>>>()?);
+            }
             "ts" => {
                 let shares: Option<Vec<f64>> = value.split([',', '/', ';']).map(|share| share.parse().ok()).collect();
                 self.cards = self.cards.max(shares?.len() as u64);
@@ -166,6 +222,7 @@ impl Flags {
     /// Reads a command line, and gives the models that it names too.
     pub(super) fn from_words(words: &[String]) -> Result<(Flags, Vec<String>), BadSetup> {
         let (mut flags, mut models) = (Flags::default(), Vec::new());
+        words.iter().filter_map(|word| is_untested(word)).for_each(|name| note(&mut flags.untested, name));
         for (index, word) in words.iter().enumerate().filter(|(_, word)| word.starts_with('-')) {
             flags.is_cublas_forced |= word.eq_ignore_ascii_case(FORCED_CUBLAS);
             let (name, value) = word.split_once('=').unwrap_or((word, words.get(index + 1).map_or("", String::as_str)));
@@ -176,24 +233,46 @@ impl Flags {
         Ok((flags, models))
     }
 
-    /// Every value that any has, and defaults for the rest.
-    pub(super) fn union(all: impl IntoIterator<Item = Flags>, assumed: &mut Vec<String>) -> Flags {
-        let all: Vec<Flags> = all.into_iter().collect();
+    /// Adds the values that are said to work to those that fail, and notes where the two differ.
+    fn add_control(&mut self, control: &Flags) {
+        fn merge<T: PartialEq + Clone>(failing: &mut Vec<T>, working: &[T]) -> bool {
+            let is_new = working.iter().any(|value| !failing.contains(value));
+            working.iter().for_each(|value| note(failing, value.clone()));
+            is_new
+        }
+        // What is said to work with flash attention, or without, fails the other way unless something says that it does not.
+        let is_open = self.attention.len() > 1 && control.attention.len() == 1;
+        let differs = [
+            merge(&mut self.attention, &control.attention) || is_open,
+            merge(&mut self.cache, &control.cache),
+            merge(&mut self.micro_batches, &control.micro_batches),
+            merge(&mut self.contexts, &control.contexts),
+            control.is_unsplit || (self.cards > 1 && control.devices.len() == 1),
+        ];
+        self.differences
+            .extend(DIFFERENCES.into_iter().zip(differs).filter(|(_, differs)| *differs).map(|(name, _)| name));
+        if control.is_unsplit {
+            self.cards = self.cards.max(2);
+        }
+    }
+
+    /// Every value that any of the failing ones has, defaults for the rest, and the values of the controls. `trained` are the
+    /// contexts of the models.
+    pub(super) fn union(all: &[Flags], controls: &[Flags], trained: &[u64], assumed: &mut Vec<String>) -> Flags {
         let (mut union, commands) = (Flags::default(), all.iter().filter(|flags| flags.is_command).count());
         fn gather<T: PartialEq + Clone>(all: &[Flags], field: impl Fn(&Flags) -> &Vec<T>) -> Vec<T> {
-            all.iter()
-                .flat_map(field)
-                .fold(Vec::new(), |mut values, value| (note(&mut values, value.clone()), values).1)
+            let mut values = Vec::new();
+            all.iter().flat_map(field).for_each(|value| note(&mut values, value.clone()));
+            values
         }
         let is_default = |is_unset: fn(&Flags) -> bool| {
             all.iter().all(is_unset) || (commands > 1 && all.iter().any(|one| one.is_command && is_unset(one)))
         };
-        (union.micro_batches, union.batches) =
-            (gather(&all, |one| &one.micro_batches), gather(&all, |one| &one.batches));
-        (union.contexts, union.attention) = (gather(&all, |one| &one.contexts), gather(&all, |one| &one.attention));
-        (union.sequences, union.threads) = (gather(&all, |one| &one.sequences), gather(&all, |one| &one.threads));
-        (union.cache, union.gpu_layers) = (gather(&all, |one| &one.cache), gather(&all, |one| &one.gpu_layers));
-        (union.devices, union.backends) = (gather(&all, |one| &one.devices), gather(&all, |one| &one.backends));
+        (union.micro_batches, union.batches) = (gather(all, |one| &one.micro_batches), gather(all, |one| &one.batches));
+        (union.contexts, union.attention) = (gather(all, |one| &one.contexts), gather(all, |one| &one.attention));
+        (union.sequences, union.threads) = (gather(all, |one| &one.sequences), gather(all, |one| &one.threads));
+        (union.cache, union.gpu_layers) = (gather(all, |one| &one.cache), gather(all, |one| &one.gpu_layers));
+        (union.devices, union.backends) = (gather(all, |one| &one.devices), gather(all, |one| &one.backends));
         union.cards = all
             .iter()
             .filter(|one| !one.is_unsplit)
@@ -201,6 +280,10 @@ impl Flags {
             .max()
             .filter(|cards| *cards > 1)
             .unwrap_or(0);
+        (union.untested, union.differences) = (gather(all, |one| &one.untested), gather(all, |one| &one.differences));
+        if all.iter().any(|one| one.has_trained_context) {
+            trained.iter().filter(|size| **size > 0).for_each(|size| note(&mut union.contexts, *size));
+        }
         union.keeps_experts_on_host = all.iter().any(|one| one.keeps_experts_on_host);
         union.is_cublas_forced = all.iter().any(|one| one.is_cublas_forced);
 
@@ -227,6 +310,9 @@ impl Flags {
             note(&mut union.cache, ("f16".to_owned(), "f16".to_owned()));
             assume("the KV cache is f16");
         }
+        controls.iter().for_each(|control| union.add_control(control));
+        union.differences = DIFFERENCES.into_iter().filter(|name| union.differences.contains(name)).collect();
+        union.untested.sort_unstable();
         union.attention.sort_by_key(|is_on| !is_on);
         union.threads.retain(|threads| *threads <= 512);
         for list in [&mut union.micro_batches, &mut union.contexts, &mut union.sequences, &mut union.threads] {
@@ -242,6 +328,12 @@ impl Flags {
     /// Whether no GPU takes part.
     pub fn is_host_only(&self) -> bool {
         self.devices == ["none"] || (self.gpu_layers == [0] && self.devices.is_empty())
+    }
+
+    /// The flags that cannot be tested, as a phrase. It is empty if there are none.
+    pub fn untested_text(&self) -> String {
+        let list = self.untested.join(", ");
+        if list.is_empty() { list } else { format!("{list}: not tested, since no generated case can have that") }
     }
 
     pub(super) fn describe(&self) -> Vec<(&'static str, String)> {
@@ -270,6 +362,15 @@ impl Flags {
             ("tokens", labelled(&sizes.map(|(label, values)| (label, join(values, ", "))))),
             ("attention", format!("flash attention {}; KV cache {}", attention.join(" and "), cache.join(", "))),
             ("placement", labelled(&place)),
+            (
+                "differs",
+                self.differences
+                    .iter()
+                    .map(|name| format!("another value of -{name} works"))
+                    .collect::<Vec<_>>()
+                    .join("; "),
+            ),
+            ("untested", self.untested_text()),
         ];
         lines.into_iter().filter(|(_, text)| !text.is_empty()).collect()
     }
@@ -294,11 +395,13 @@ impl Flags {
             ("-ngl", join(&self.gpu_layers, ",")),
             ("--device", join(&self.devices, ",")),
             ("-ts", join(&vec![1; self.cards as usize], ",")),
+            ("--differs", self.differences.join(",")),
         ];
         let cache = self.cache.iter().flat_map(|(keys, values)| [("-ctk", keys.clone()), ("-ctv", values.clone())]);
         let pairs = values.into_iter().chain(cache).filter(|(_, value)| !value.is_empty());
         let switches = [(self.keeps_experts_on_host, "--cpu-moe"), (self.is_cublas_forced, FORCED_CUBLAS)];
         let switches = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.to_owned());
-        pairs.flat_map(|(flag, value)| [flag.to_owned(), value]).chain(switches).collect()
+        let untested = self.untested.iter().flat_map(|flag| flag.split(' ')).map(str::to_owned);
+        pairs.flat_map(|(flag, value)| [flag.to_owned(), value]).chain(switches).chain(untested).collect()
     }
 }

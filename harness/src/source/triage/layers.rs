@@ -69,9 +69,10 @@ fn between(flags: &Flags) -> Vec<u64> {
     counts.filter(|n| (2..flags.micro_batches[0]).contains(n)).collect()
 }
 
-/// Activations whose results, or whose blocks' sums, pass 65504, as a real model's can.
-fn ranges() -> [Keys; 3] {
-    [keys![mag = 6, mag_w = 7], keys![mag = 12, mag_w = -3, data = "positive"], keys![data = "outliers"]]
+/// Activations of which the results, the blocks' sums or a few single values pass 65504, as a real model's can.
+fn ranges() -> [Keys; 4] {
+    let huge = keys![mag = 10, mag_w = -6, data = "outliers"];
+    [keys![mag = 6, mag_w = 7], keys![mag = 12, mag_w = -3, data = "positive"], huge, keys![data = "outliers"]]
 }
 
 fn products(groups: &mut Groups, model: &Model, flags: &Flags) {
@@ -131,6 +132,7 @@ fn padded(kv: u64) -> u64 {
 }
 
 /// A model's attention as its kernels see it.
+#[derive(Clone, Copy)]
 struct Heads {
     d: u64,
     d_v: u64,
@@ -205,15 +207,19 @@ fn attention(groups: &mut Groups, model: &Model, flags: &Flags) {
         return;
     }
     let shape = Heads { d, d_v, heads, kv_heads, has_sinks: model.arch == "gpt-oss" };
-    if flags.attention.contains(&true) {
-        flash_attention(groups, model, flags, &shape);
-    }
-    if flags.attention.contains(&false) {
-        plain_attention(groups, flags, &shape);
+    let global = model.size("head_global");
+    let global = (global > 0).then(|| Heads { d: global, d_v: global, kv_heads: (heads / 8).max(1), ..shape });
+    for shape in [shape].iter().chain(&global) {
+        if flags.attention.contains(&true) {
+            flash_attention(groups, model, flags, shape);
+        }
+        if flags.attention.contains(&false) {
+            plain_attention(groups, flags, shape);
+        }
     }
     let mode = match &model.arch[..] {
         arch if arch.starts_with("qwen35") => "imrope",
-        "llama" | "deepseek2" => "normal",
+        "llama" | "llama4" | "mistral4" | "deepseek2" | "glm4" | "glm-dsa" | "granite" => "normal",
         _ => "neox",
     };
     for n in [1, flags.micro_batches[0]] {
@@ -291,9 +297,34 @@ fn others(groups: &mut Groups, model: &Model, flags: &Flags) {
     }
 }
 
+/// Whisper's encoder takes all its frames at once, and its decoder attends to those. It has no rope and no gated unit.
+fn speech(groups: &mut Groups, model: &Model, flags: &Flags) {
+    let [d, head, ff, frames] = ["hidden", "head", "ff", "context"].map(|name| model.size(name));
+    let mut flags = flags.clone();
+    flags.micro_batches = vec![frames];
+    products(groups, model, &flags);
+    for n in [1, frames] {
+        groups.one(Rank::Core, Op::Norm, keys![d, n]);
+        groups.one(Rank::Core, Op::Gelu, keys![d = ff, n = n.min(256)]);
+        groups.one(Rank::Core, Op::Add, keys![d, n, n_y = 1]);
+        groups.one(Rank::Core, Op::SoftMax, keys![heads = 2, n, kv = frames]);
+        let attention = Stem(Op::FlashAttn, keys![d = head, heads = 2, n, mask = "none", view_q = "swap12"]);
+        groups.each(Rank::Core, &attention, [frames, padded(frames)].map(|kv| keys![kv]));
+    }
+    let window = keys![dims = 1, kernel0 = 3, pad0 = 1, type_kernel = DType::F16, type_to = DType::F16];
+    groups.each(
+        Rank::Core,
+        &Stem(Op::Im2col, keys![..window, d = 2 * frames, n = 80]),
+        [1, 2].map(|stride0| keys![stride0]),
+    );
+}
+
 /// The cases for one model. Those of a group run one after another.
 pub(super) fn groups(model: &Model, flags: &Flags, foreign: &[DType]) -> Vec<(Rank, Vec<Case>)> {
     let mut groups = Groups { foreign, all: Vec::new() };
-    [products, attention, scans, others].iter().for_each(|add| add(&mut groups, model, flags));
+    match &model.arch[..] {
+        "whisper" => speech(&mut groups, model, flags),
+        _ => [products, attention, scans, others].iter().for_each(|add| add(&mut groups, model, flags)),
+    }
     groups.all
 }

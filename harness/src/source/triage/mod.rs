@@ -11,20 +11,28 @@ mod quants;
 
 use std::path::Path;
 
+use conform_ops::Case;
 pub(crate) use flags::Flags;
 pub(crate) use model::Model;
 pub(crate) use plan::{Plan, seconds};
 
-use crate::source::gguf::{BadFile, Header};
+use crate::source::{
+    gguf::{BadFile, Header},
+    import,
+};
 
 /// A thread may name many. The first are taken.
 const MAX_MODELS: usize = 8;
+/// The same for the failing lines of `test-backend-ops`.
+const MAX_CASES: usize = 16;
 
 /// Everything that a plan depends on.
 #[derive(Debug, Default)]
 pub(crate) struct Setup {
     pub models: Vec<Model>,
     pub flags: Flags,
+    /// Cases that are known to fail, which come before all others.
+    pub cases: Vec<Case>,
     /// What had to be guessed.
     pub assumed: Vec<String>,
     /// The types that the command line names. Unlike one from a paste, the library must have each.
@@ -48,6 +56,10 @@ pub(crate) enum BadSetup {
     Flag { flag: String, value: String },
     #[error("the text names no model, type or llama.cpp flag that conform knows; give --model")]
     NothingKnown,
+    #[error(
+        "the text is about {0}, and triage has no plan for that kind; `conform diagnose -- COMMAND` judges the run itself"
+    )]
+    OtherKind(&'static str),
 }
 
 impl Setup {
@@ -56,7 +68,14 @@ impl Setup {
     pub fn new(named: &[String], text: Option<&str>, words: &[String]) -> Result<Setup, BadSetup> {
         let mut setup = Setup::default();
         let (given, in_flags) = Flags::from_words(words)?;
-        let pasted = text.map(paste::read).unwrap_or_default();
+        let mut pasted = text.map(|text| paste::read(&import::without_cases(text))).unwrap_or_default();
+        setup.cases = text.map(import::suspects).unwrap_or_default();
+        if setup.cases.len() > MAX_CASES {
+            setup
+                .assumed
+                .push(format!("only the first {MAX_CASES} of {} failing tests are planned", setup.cases.len()));
+            setup.cases.truncate(MAX_CASES);
+        }
         for name in named.iter().chain(in_flags.iter().filter(|_| named.is_empty())) {
             let model = match Path::new(name).exists() {
                 true => Model::of_file(name, &Header::of_model(Path::new(name))?, &mut setup.assumed),
@@ -66,7 +85,10 @@ impl Setup {
             setup.models.push(model);
         }
         if setup.models.is_empty() {
-            if text.is_some() && pasted.is_empty() && words.is_empty() {
+            if let Some(kind) = pasted.foreign_kind() {
+                return Err(BadSetup::OtherKind(kind));
+            }
+            if text.is_some() && pasted.is_empty() && words.is_empty() && setup.cases.is_empty() {
                 return Err(BadSetup::NothingKnown);
             }
             setup.models = pasted.models(&mut setup.assumed);
@@ -79,7 +101,9 @@ impl Setup {
             model.complete_types(&pasted.types, &mut setup.assumed);
         }
         setup.demanded = given.cache.iter().flat_map(|(keys, values)| [keys.clone(), values.clone()]).collect();
-        setup.flags = Flags::union(pasted.commands.into_iter().chain([given]), &mut setup.assumed);
+        let trained: Vec<u64> = setup.models.iter().map(|model| model.size("context")).collect();
+        pasted.commands.push(given);
+        setup.flags = Flags::union(&pasted.commands, &pasted.controls, &trained, &mut setup.assumed);
         Ok(setup)
     }
 
@@ -100,10 +124,9 @@ impl Setup {
 
     /// The arguments of `conform triage` that give the same plan without the text.
     pub fn arguments(&self) -> (Vec<String>, Vec<String>) {
-        (
-            self.models.iter().flat_map(|model| ["--model".to_owned(), model.specification()]).collect(),
-            self.flags.words(),
-        )
+        let models = self.models.iter().flat_map(|model| ["--model".to_owned(), model.specification()]);
+        let cases = self.cases.iter().flat_map(|case| ["--case".to_owned(), case.to_string()]);
+        (models.chain(cases).collect(), self.flags.words())
     }
 }
 

@@ -11,12 +11,14 @@ use crate::source::gguf::{Header, Value};
 const MAX_SIZE: u64 = 1 << 20;
 
 /// Each size's name here, in a GGUF file after the architecture's, and in llama.cpp's log.
-pub(super) const SIZES: [(&str, &str, &str); 20] = [
+pub(super) const SIZES: [(&str, &str, &str); 22] = [
     ("hidden", "embedding_length", "n_embd"),
     ("heads", "attention.head_count", "n_head"),
     ("kv_heads", "attention.head_count_kv", "n_head_kv"),
     ("head", "attention.key_length", "n_embd_head_k"),
     ("head_v", "attention.value_length", "n_embd_head_v"),
+    // Of the layers that see the whole context, where those differ.
+    ("head_global", "", ""),
     ("rotary", "rope.dimension_count", "n_rot"),
     ("window", "attention.sliding_window", "n_swa"),
     ("softcap", "attn_logit_softcapping", "f_attn_logit_softcapping"),
@@ -35,6 +37,7 @@ pub(super) const SIZES: [(&str, &str, &str); 20] = [
     ("scan_heads", "ssm.time_step_rank", "ssm_dt_rank"),
     ("groups", "ssm.group_count", "ssm_n_group"),
     ("vocabulary", "vocab_size", "n_vocab"),
+    ("context", "context_length", "n_ctx_train"),
 ];
 
 pub(super) type Shape = BTreeMap<&'static str, u64>;
@@ -103,6 +106,13 @@ impl Model {
             0 => Scan::Mamba(1),
             _ => Scan::Mamba(2),
         })
+    }
+
+    /// The end of a sentence about a stand-in: the kinds of layer that it has none of.
+    pub(super) fn lacking(&self) -> String {
+        let kinds = [("experts", "experts"), ("state", "scans"), ("latent", "latent attention")];
+        let lacking: Vec<&str> = kinds.iter().filter(|(size, _)| self.size(size) == 0).map(|(_, kind)| *kind).collect();
+        format!(", which has no {}", lacking.join(" and no "))
     }
 
     /// The channels of the convolution before the scan.
@@ -181,6 +191,10 @@ impl Model {
     pub fn complete_types(&mut self, loose: &[String], assumed: &mut Vec<String>) {
         if self.file.is_none() {
             loose.iter().for_each(|name| note(&mut self.types, name.clone()));
+        }
+        // whisper.cpp gives every matrix one type.
+        if self.arch == "whisper" && self.file.is_none() {
+            self.types.truncate(1);
         }
         if self.types.is_empty() {
             self.types = presets::usual_types(self.preset);

@@ -11,7 +11,7 @@ use std::{
 use conform_ops::{Case, DType, Op, Value};
 
 use super::{
-    Setup,
+    Flags, Setup,
     layers::{self, Rank},
 };
 
@@ -32,6 +32,18 @@ pub(crate) fn seconds(case: &Case) -> f64 {
     0.02 + cost.work / rate + decoded / 6e7 + cost.values / 1e7 + cost.bytes / 3e8
 }
 
+/// Whether a case has what sets the run that fails apart from one that works.
+fn bears_on_a_difference(case: &Case, flags: &Flags) -> bool {
+    let has = |key: &str, sizes: &[u64]| case.get(key) >= Some(&Value::Int(sizes[0] as i64));
+    flags.differences.iter().any(|flag| match *flag {
+        "fa" => matches!(case.op(), Op::FlashAttn | Op::SoftMax),
+        "ctk" => matches!(case.op(), Op::FlashAttn | Op::SetRows),
+        "ub" => has("n", &flags.micro_batches),
+        "c" => has("kv", &flags.contexts),
+        _ => case.op() == Op::Copy,
+    })
+}
+
 pub(crate) struct Plan {
     pub cases: Vec<Case>,
     /// Those that the budget has no room for.
@@ -46,6 +58,8 @@ impl Plan {
         for (index, model) in setup.models.iter().enumerate() {
             for (rank, cases) in layers::groups(model, &setup.flags, foreign) {
                 let Some(first) = cases.first() else { continue };
+                let is_likely = matches!(rank, Rank::Core | Rank::Range) && bears_on_a_difference(first, &setup.flags);
+                let rank = if is_likely { Rank::Suspect } else { rank };
                 // Ops and models take turns within a rank, so that a short budget reaches them all.
                 let turn = turns.entry((rank, index, first.op())).or_default();
                 *turn += 1;
@@ -53,7 +67,8 @@ impl Plan {
             }
         }
         ranked.sort_by_key(|(rank, turn, _)| (*rank, *turn));
-        let (mut plan, mut seen) = (Plan { cases: Vec::new(), left_out: Vec::new() }, HashSet::new());
+        let mut plan = Plan { cases: setup.cases.clone(), left_out: Vec::new() };
+        let mut seen: HashSet<Case> = setup.cases.iter().cloned().collect();
         let mut left = SHARE * budget.as_secs_f64();
         for (rank, _, cases) in ranked {
             for case in cases.into_iter().filter(|case| seen.insert(case.clone())) {

@@ -12,6 +12,20 @@ use super::{
     note, pattern, quants,
 };
 
+/// For a model whose name says that it has experts, in a family that has none.
+const USUAL_EXPERTS: [(&str, u64); 3] = [("experts", 128), ("used", 8), ("expert_ff", 768)];
+
+/// Words in a name that tell which kind of layers a model has, each with presets of that kind.
+const KINDS: [(&str, &[&str]); 4] = [
+    (
+        r"jamba|bamba|zamba|hymba|falcon[-_ ]?(?:h1|mamba)|plamo[-_ ]?2|mamba|ssm",
+        &["granite-4.0-h-micro", "granite-4.0-h-tiny"],
+    ),
+    (r"qwen|hybrid|delta|kimi[-_ ]?linear", &["qwen3.6-35b-a3b", "qwen3.6-27b", "qwen3.5-397b-a17b"]),
+    (r"kimi|\bmla\b|minicpm3", &["deepseek-v3", "deepseek-v2-lite"]),
+    ("", &["llama-3.1-8b", "llama-3.2-1b", "llama-3.2-3b", "llama-3.3-70b", "qwen3-30b-a3b"]),
+];
+
 #[derive(Deserialize)]
 struct Family {
     names: String,
@@ -27,6 +41,7 @@ struct Preset {
     name: String,
     arch: String,
     size: f64,
+    word: Option<String>,
     shape: BTreeMap<String, u64>,
 }
 
@@ -69,13 +84,21 @@ fn size_in(text: &str) -> Option<f64> {
     Some(number(1) * number(2) / if found[3].eq_ignore_ascii_case("m") { 1000.0 } else { 1.0 })
 }
 
+/// Whether a name says that its model has experts, as in `-A3B` or `8x7B`.
+fn has_experts(name: &str) -> bool {
+    pattern!(r"(?i)[-_ ]a\d+(?:\.\d)?b|moe|\dx\d+(?:\.\d)?b|[-_ ]\d+e\b|mixtral").is_match(name)
+}
+
 fn nearest(candidates: impl Iterator<Item = (&'static Family, &'static Preset)>, text: &str) -> (Model, bool) {
-    let (size, is_routed) = (size_in(text), pattern!(r"(?i)[-_ ]a\d+b|moe|\dx\d+b|mixtral").is_match(text));
+    let (size, is_routed, lower) = (size_in(text), has_experts(text), text.to_lowercase());
+    let is_named = |word: &String| lower.split(|c: char| !c.is_ascii_alphanumeric()).any(|own| own == word);
     let distance = |candidate: &(&'static Family, &'static Preset)| {
         let apart = size.map_or(0.0, |size| (candidate.1.size / size).ln().abs());
         let has_experts = build(*candidate).size("experts") > 0;
         // An exact size settles it. Otherwise the kind of model matters more than its size.
-        if apart < 0.01 && size.is_some() {
+        if candidate.1.word.as_ref().is_some_and(is_named) {
+            -2.0
+        } else if apart < 0.01 && size.is_some() && (has_experts || !is_routed) {
             -1.0
         } else {
             apart + if has_experts != is_routed && (is_routed || size.is_some()) { 9.0 } else { 0.0 }
@@ -110,11 +133,20 @@ pub(super) fn mentions(line: &str) -> Vec<Mention> {
             return None;
         }
         let after: String = rest.chars().take(24).collect();
-        let (model, is_exact) =
-            nearest(FAMILIES[*index].models.iter().map(|preset| (&FAMILIES[*index], preset)), &after);
+        // The word for its size may be part of what told the family.
+        let told = format!("{} {after}", line[place.clone()].rsplit(['-', '_', ' ', ':']).next().unwrap_or_default());
+        let told = if told.starts_with(|c: char| c.is_ascii_alphabetic()) { &told } else { &after };
+        let (mut model, is_exact) =
+            nearest(FAMILIES[*index].models.iter().map(|preset| (&FAMILIES[*index], preset)), told);
+        let lacks_experts = has_experts(&after) && model.size("experts") == 0;
+        if lacks_experts {
+            model.shape.extend(USUAL_EXPERTS);
+        }
         let size = size_in(&after).map(|size| format!(" {size}B")).unwrap_or_default();
-        let guess = (!is_exact).then(|| {
-            format!("{}{size} has no preset of its own, so it is planned as {}", &line[place.clone()], model.preset)
+        let guess = (!is_exact || lacks_experts).then(|| {
+            let (name, more) =
+                (&line[place.clone()], if lacks_experts { ", with experts of a usual size" } else { "" });
+            format!("{name}{size} has no preset of its own, so it is planned as {}{more}", model.preset)
         });
         Some(Mention { place: place.clone(), model, has_size: is_exact || !size.is_empty(), guess })
     };
@@ -123,18 +155,20 @@ pub(super) fn mentions(line: &str) -> Vec<Mention> {
 
 /// The model for a name that has no family: that of an architecture in it, or else the nearest in kind and size.
 pub(super) fn unknown(name: &str, assumed: &mut Vec<String>) -> Model {
-    let is_hybrid = pattern!(r"(?i)hybrid|delta").is_match(name);
-    let has = |word: &str| name.to_lowercase().contains(word);
+    let lower = name.to_lowercase();
     let of_arch = all()
-        .filter(|(_, preset)| preset.arch != "llama" && has(&preset.arch))
+        .filter(|(_, preset)| preset.arch != "llama" && lower.contains(&preset.arch))
         .min_by_key(|(_, preset)| std::cmp::Reverse(preset.arch.len()));
-    let is_like = |(_, preset): &(&Family, &Preset)| match is_hybrid || has("qwen") {
-        true => preset.arch.starts_with("qwen35"),
-        false => preset.name.starts_with("llama-3") || preset.arch == "qwen3moe",
-    };
-    let model = of_arch.map(build).unwrap_or_else(|| nearest(all().filter(is_like), name).0);
+    let is_of_kind = |(words, _): &&(&str, _)| Regex::new(words).expect("a valid pattern").is_match(&lower);
+    let (_, akin) = KINDS.iter().find(is_of_kind).expect("the last takes any");
+    let akin = akin.iter().filter_map(|name| all().find(|(_, preset)| preset.name == *name));
+    let model = of_arch.map(build).unwrap_or_else(|| nearest(akin, name).0);
     let name: String = name.chars().take(100).collect();
-    note(assumed, format!("conform does not know the model `{name}`, and plans the nearest family's {}", model.preset));
+    let (preset, lacking) = (model.preset, model.lacking());
+    note(
+        assumed,
+        format!("conform does not know the model `{name}`, and plans the nearest family's {preset}{lacking}"),
+    );
     model
 }
 

@@ -30,6 +30,7 @@ const MIXES: [(&str, &str); 19] = [
 /// A type's name as ids spell it, or as it is if it could be a fork's.
 pub(super) fn type_name(word: &str) -> Option<String> {
     let word = word.to_lowercase().replace("fp16", "f16").replace("fp32", "f32");
+    let word = if ["q4", "q5", "q8"].contains(&&word[..]) { word + "_0" } else { word };
     match word.parse::<DType>() {
         Ok(dtype) => DType::WEIGHTS.contains(&dtype).then(|| dtype.to_string()),
         Err(_) => pattern!(r"^[a-z][a-z0-9_]{1,24}$").is_match(&word).then_some(word),

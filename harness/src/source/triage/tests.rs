@@ -116,7 +116,8 @@ fn every_preset_is_found_by_its_name_and_planned_whole() {
             ("ssm_conv/", "state"),
             ("mul_mat/", "hidden"),
         ] {
-            assert_eq!(ids.contains(op), model.size(size) > 0, "{name} {op}");
+            let has_it = model.size(size) > 0 && (op, &model.arch[..]) != ("rope/", "whisper");
+            assert_eq!(ids.contains(op), has_it, "{name} {op}");
         }
     }
 }

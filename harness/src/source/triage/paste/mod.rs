@@ -3,19 +3,20 @@
 //! No shell is imitated. Whatever states a setting is rewritten as its flag, and flags are then picked out of the words.
 //! That serves every form of quoting and continuing a line alike.
 
-use regex::{Captures, Regex};
+mod lines;
+mod prose;
+mod settings;
+mod surroundings;
 
 use super::{
     Flags,
-    flags::short_name,
+    flags::{is_untested, short_name},
     model::{Model, SIZES, Shape},
     note, pattern,
     presets::{self, Mention},
     quants,
 };
 
-/// The rest of a longer line is a prompt or a dump.
-const MAX_LINE: usize = 8192;
 const MAX_COMMANDS: usize = 200;
 
 /// What the loader printed of one model.
@@ -30,6 +31,8 @@ struct Loaded {
 #[derive(Default)]
 pub(super) struct Pasted {
     pub commands: Vec<Flags>,
+    /// The settings that are said to work.
+    pub controls: Vec<Flags>,
     /// The types that are named apart from any model.
     pub types: Vec<String>,
     mentions: Vec<Mention>,
@@ -38,89 +41,13 @@ pub(super) struct Pasted {
     loaded: Vec<Loaded>,
     /// The words that say what kind of model it is, in case nothing names one.
     kinds: Vec<String>,
-}
-
-/// The lines without what terminals, editors and Markdown add, with continued ones joined.
-fn lines(text: &str) -> Vec<String> {
-    let text = text.replace(['\0', '\u{FEFF}', '\u{200B}'], "").replace("\r\n", "\n").replace('\r', "\n");
-    let colour = pattern!(r"(?:\x1B|␛|\^\[|\\033|\\e)\[[0-9;?]*[A-Za-z]|\x1B\][^\x07\n]*\x07|\[[0-9;]{1,12}m");
-    let text = colour.replace_all(&text, "").replace('\u{A0}', " ").replace(['“', '”', '‘', '’'], "\"");
-    let text = pattern!(r"(\s)[–—−]-?([a-z])").replace_all(&text, "$1-$2");
-    let (mut lines, mut is_continued) = (Vec::<String>::new(), false);
-    for line in text.lines().filter(|line| !pattern!(r"^[\s>]*(```|~~~)[\w-]*\s*$").is_match(line)) {
-        let line = line.trim_start_matches(|c: char| c == '>' || c.is_whitespace()).trim_end();
-        let line = &line[..line.char_indices().nth(MAX_LINE).map_or(line.len(), |(end, _)| end)];
-        let body = line.strip_suffix(['\\', '^']).or(line.strip_suffix(" `"));
-        // A list in YAML or JSON has a word on each line, and a value follows its flag on the next.
-        let goes_on = pattern!(r#"^(- +)?["']?--?[a-z][\w-]*["']?,?$|name: *["']?LLAMA_ARG_\w+["']?$"#).is_match(line);
-        match lines.last_mut().filter(|last| is_continued && last.len() < MAX_LINE) {
-            Some(last) => *last += &format!(" {}", body.unwrap_or(line)),
-            None => lines.push(body.unwrap_or(line).to_owned()),
-        }
-        is_continued = body.is_some() || goes_on || (is_continued && line.is_empty());
-    }
-    lines
-}
-
-/// A line with each setting that it states in another way written as a flag.
-fn with_flags(line: &str) -> String {
-    let flag = |found: &Captures| match short_name(&found[1].to_lowercase()) {
-        Some(name) => format!(" --{name} {} ", &found[2]),
-        None => found[0].to_owned(),
-    };
-    let variables = pattern!(r#"LLAMA_ARG_(\w+)["']?(?:\s*[=:]|\s+value:)\s*["']?([^\s"']+)"#);
-    let line = variables.replace_all(line, flag);
-    let logged =
-        pattern!(r"\b(n_ubatch|n_batch|n_ctx|n_seq_max|n_parallel|n_threads|flash_attn|n_gpu_layers)\s*[=:]\s*(\w+)");
-    let line = logged.replace_all(&line, flag);
-    let mut line = pattern!(r"^([a-z][a-z_-]{3,})\s*[=:]\s*([\w,./-]+)$").replace_all(&line, flag).into_owned();
-
-    let prose: [(&Regex, &str); 10] = [
-        (pattern!(r"K \((\w+)\):.*V \((\w+)\):"), " --ctk $1 --ctv $2 "),
-        (pattern!(r#"type_([kv])\s*=\s*["']?(\w+)"#), " --ct$1 $2 "),
-        (pattern!(r"(?i)\b([a-z]+\d\w*) (?:kv(?:[- ]cache)?|cache)\b"), " --ctk $1 --ctv $1 "),
-        (
-            pattern!(r"(?i)\bkv(?:[- ]cache)?(?: types?| is| in| at| of|:| =)* ((?:i?q|b?f|turbo)\d\w*)"),
-            " --ctk $1 --ctv $1 ",
-        ),
-        (
-            pattern!(r"(?i)\b([a-z]+\d\w*) (?:for (?:the )?)?(?:(k)eys|(v)alues|([kv])(?:[- ]cache)?)\b"),
-            " --ct$2$3$4 $1 ",
-        ),
-        (
-            pattern!(
-                r"(?i)(?:^|\s)(?:micro[- ]?batch(?:es)?|ubatch|ub)(?:[- _]size)?(?: of| is| to| at|:| ?=)* ?(\d+)\b"
-            ),
-            " --ub $1 ",
-        ),
-        (pattern!(r"(?i)\b(\d+k|\d{4,})(?:[- ]tokens?)?(?: of)? (?:context|ctx)\b"), " --ctx-size $1 "),
-        (
-            pattern!(r"(?i)(?:^|\s)context(?: size| length| window)?(?: of| is|:| =)* (\d+k|\d{4,})\b"),
-            " --ctx-size $1 ",
-        ),
-        (pattern!(r"(?i)\bflash[- ]attention(?: is| was| turned)* (on|off|enabled|disabled)\b"), " --fa $1 "),
-        (pattern!(r"(?i)\b(?:without|no) flash[- ]attention\b"), " --fa off "),
-    ];
-    for (pattern, replacement) in prose {
-        // A flag's own value is no prose.
-        let is_value =
-            |at: usize| pattern!(r"-[\w-]+[ =]$").is_match(line[..at].get(at.saturating_sub(24)..).unwrap_or_default());
-        let rewrite = |found: &Captures| match found.get(0).filter(|whole| !is_value(whole.start())) {
-            Some(_) => {
-                let mut text = String::new();
-                found.expand(replacement, &mut text);
-                text.to_lowercase()
-            }
-            None => found[0].to_owned(),
-        };
-        line = pattern.replace_all(&line, rewrite).into_owned();
-    }
-    line
+    /// What the text is about, if that may be no language model.
+    other_kind: Option<&'static str>,
 }
 
 impl Pasted {
     pub fn is_empty(&self) -> bool {
-        let is_blank = self.commands.iter().all(|flags| *flags == Flags::default());
+        let is_blank = self.controls.is_empty() && self.commands.iter().all(|flags| *flags == Flags::default());
         is_blank
             && self.types.is_empty()
             && self.mentions.is_empty()
@@ -128,8 +55,13 @@ impl Pasted {
             && self.loaded.is_empty()
     }
 
-    /// Takes the flags of a line, and gives its other words.
-    fn take_flags(&mut self, line: &str) -> String {
+    /// The kind of model that the text is about, if we have no plan for it.
+    pub fn foreign_kind(&self) -> Option<&'static str> {
+        self.other_kind.filter(|_| self.loaded.is_empty() && !self.mentions.iter().any(|mention| mention.has_size))
+    }
+
+    /// Takes the flags of a clause, and gives its other words. Those of a control are said to work.
+    fn take_flags(&mut self, line: &str, is_control: bool) -> String {
         let line = line.replace("\",\"", " ");
         let words = line.split_whitespace().map(|word| word.trim_matches(|c| "\"'`[](),;*".contains(c)));
         let words: Vec<&str> = words.filter(|word| !["", "-", "\\", "^"].contains(word)).collect();
@@ -142,13 +74,14 @@ impl Pasted {
             || words.iter().any(|word| {
                 program.is_match(word) || word.contains(".gguf") || flag(word).is_some_and(|name| name.len() > 1)
             });
-        if words.iter().any(|word| program.is_match(word))
-            && words.iter().any(|word| flag(word).is_some())
-            && self.commands.len() < MAX_COMMANDS
-        {
+        let is_command =
+            words.iter().any(|word| program.is_match(word)) && words.iter().any(|word| flag(word).is_some());
+        let mut control = Flags::control(is_command);
+        if is_command && !is_control && self.commands.len() < MAX_COMMANDS {
             self.commands.push(Flags::command());
         }
-        let flags = self.commands.last_mut().expect("there is one from the start");
+        let flags =
+            if is_control { &mut control } else { self.commands.last_mut().expect("there is one from the start") };
         let (mut rest, mut words) = (Vec::new(), words.into_iter().peekable());
         while let Some(word) = words.next() {
             let attached = word.split_once('=').map(|(_, value)| value.trim_start_matches(['"', '\'']));
@@ -159,49 +92,20 @@ impl Pasted {
                     _ = words.next_if(|_| attached.is_none())
                 }
                 Some("ctk" | "ctv") => {}
-                Some(name) => (_, _) = (flags.set(name, value), rest.push(word)),
-                None => rest.push(word),
+                Some(name) => {
+                    flags.set(name, value);
+                    rest.push(word);
+                }
+                None => {
+                    is_untested(word).into_iter().for_each(|name| note(&mut flags.untested, name));
+                    rest.push(word);
+                }
             }
         }
-        rest.join(" ")
-    }
-
-    /// The hardware and the build.
-    fn take_surroundings(&mut self, line: &str) {
-        let flags = &mut self.commands[0];
-        flags.notice_devices(line);
-        flags.is_cublas_forced |= pattern!(
-            r"(?i)FORCE_CUBLAS(?::BOOL)?\s*(?:[=:]\s*(?:on|1|yes|true)\b|$|[^\s=:]|\s[^\s=:])|forc(?:ed?|ing)[- ]cublas"
-        )
-        .is_match(line)
-            && !pattern!(r"(?i)FORCE_CUBLAS(?::BOOL)?\s*[=:]\s*(?:off|0|no|false)\b").is_match(line);
-        for found in pattern!(
-            r"(?i)GGML_(cuda|vulkan|sycl|hip|metal)\s*=\s*(?:on|1)|(?:server|full|light)-(cuda|vulkan|intel|rocm)"
-        )
-        .captures_iter(line)
-        {
-            let word = found
-                .get(1)
-                .or(found.get(2))
-                .map_or("", |word| word.as_str())
-                .to_lowercase()
-                .replace("intel", "sycl")
-                .replace("hip", "rocm");
-            let name =
-                ["CUDA", "Vulkan", "SYCL", "ROCm", "Metal"].into_iter().find(|name| name.eq_ignore_ascii_case(&word));
-            name.into_iter().for_each(|name| note(&mut flags.backends, name));
+        if control != Flags::control(is_command) {
+            note(&mut self.controls, control);
         }
-        let counted = pattern!(
-            r"(?i)found (\d) \w+ devices|\b([2-8]) ?[x×] ?(?:rtx|gtx|rx|arc|intel|nvidia|amd|radeon|tesla|[ahbpv]\d{2,3}|\d090|gpu)"
-        );
-        let counts =
-            counted.captures_iter(line).filter_map(|found| found.get(1).or(found.get(2))?.as_str().parse::<u64>().ok());
-        let several = pattern!(
-            r"(?i)\b(?:two|three|four|dual|both|second|multi)[- ](?:(?:intel|nvidia|amd) )?(?:cards?|gpus?|devices|arcs?|rtx|rx|b\d0|\d090)|level_zero:(?:0,)?1|VISIBLE_DEVICES\W+\d,\d|\bDevice 1:"
-        );
-        flags.cards = counts.chain(several.is_match(line).then_some(2)).fold(flags.cards, u64::max);
-        let kinds = pattern!(r"(?i)\b(?:hybrid|deltanet|qwen|moe)\b").find_iter(line);
-        kinds.for_each(|word| note(&mut self.kinds, word.as_str().to_lowercase()));
+        rest.join(" ")
     }
 
     /// Whether the line is one of the loader's.
@@ -324,8 +228,9 @@ impl Pasted {
             note(
                 assumed,
                 format!(
-                    "no model that conform knows is named{names}, so {} is planned; --model names another",
-                    model.preset
+                    "no model that conform knows is named{names}, so {} is planned{}; --model names another",
+                    model.preset,
+                    model.lacking()
                 ),
             );
             models.push(model);
@@ -340,14 +245,24 @@ impl Pasted {
 
 pub(super) fn read(text: &str) -> Pasted {
     let mut pasted = Pasted { commands: vec![Flags::default()], ..Pasted::default() };
-    let mut lines = lines(text);
+    let mut lines = lines::lines(text);
     lines.dedup();
+    let mut announced = None;
     for line in lines.iter().filter(|line| !line.is_empty()) {
-        pasted.take_surroundings(line);
-        if !pasted.take_loaded(line) {
-            let rest = pasted.take_flags(&with_flags(line));
-            pasted.take_names(&rest);
+        surroundings::take(&mut pasted.commands[0], line);
+        let kinds = pattern!(r"(?i)\b(?:hybrid|deltanet|qwen|moe|mamba)\b").find_iter(line);
+        kinds.for_each(|word| note(&mut pasted.kinds, word.as_str().to_lowercase()));
+        pasted.other_kind = pasted.other_kind.or(surroundings::other_kind(line));
+        if pasted.take_loaded(line) {
+            continue;
         }
+        let mut rest = Vec::new();
+        for (clause, works) in prose::clauses(line) {
+            let is_control = works.or(announced) == Some(true);
+            rest.push(pasted.take_flags(&settings::with_flags(clause), is_control));
+        }
+        pasted.take_names(&prose::with_file_names(&rest.join(" "), line));
+        announced = prose::announces(line);
     }
     pasted
 }
