@@ -105,6 +105,9 @@ ops! {
         /// The reverse of `Rope`.
         #[doc(hidden)]
         RopeBack => rope::BACK,
+        /// Rows written into a cache and read again.
+        #[doc(hidden)]
+        KvCache => kv_cache::SPEC,
     }
     table {
         Add => arithmetic::binary("add"),

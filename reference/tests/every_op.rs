@@ -96,8 +96,8 @@ fn so_it_is_with_every_op_of_the_table_and_every_fused_group() {
         let mut wrong = right.clone();
         match problem.outputs[0].layout.dtype {
             DType::I32 => wrong[0][largest] -= 1.0,
-            // Products in 8 bits may be off by a part of their largest value.
-            _ => wrong[0][largest] *= if op == Op::MulMatFused { 2.0 } else { 1.05 },
+            // Products and caches in 8 bits may be off by a part of their largest value.
+            _ => wrong[0][largest] *= if [Op::MulMatFused, Op::KvCache].contains(&op) { 2.0 } else { 1.05 },
         }
         assert!(matches!(reference.judge(&answer(&problem, &wrong)).ruling, Ruling::Fail(_)), "{}", problem.case);
     }

@@ -30,6 +30,25 @@ impl Codec {
         Build::load(&address.files).map(|(build, _)| Codec(build))
     }
 
+    pub(super) fn of(build: &'static Build) -> Codec {
+        Codec(build)
+    }
+
+    /// Whether the library can encode one row of a type of its own, as writing to a cache needs.
+    pub(super) fn has_row_encoder(&self, dtype: DType) -> bool {
+        matches!(dtype, DType::Foreign(own) if self.traits(own.id()).is_some_and(|traits| traits.encode.is_some()))
+    }
+
+    /// Whether a value that is alone in its row comes back spread over the row, with its size kept.
+    pub(super) fn rotates(&self, dtype: DType) -> bool {
+        let mut row = vec![0f32; dtype.block_len().max(128)];
+        row[1] = 1.0;
+        let Ok((_, decoded)) = self.encode(dtype, row.len(), bytemuck::cast_slice(&row)) else { return false };
+        let squares: Vec<f32> =
+            bytemuck::pod_collect_to_vec::<u8, f32>(&decoded).iter().map(|value| value * value).collect();
+        (0.5..2.0).contains(&squares.iter().sum::<f32>()) && squares.iter().all(|square| *square < 0.25)
+    }
+
     /// The type with this id, if the library can decode it and we cannot.
     ///
     /// A library does not say how many types it has. Ask for each id in turn, from a process that is meant to be

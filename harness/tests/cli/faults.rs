@@ -138,9 +138,20 @@ fn a_type_of_the_library_alone_is_tested_and_said_to_be() {
     let Some(run) = fork("", "--type turbo5 --suite smoke flash_attn/type_k=q4_0,type_v=TURBO5,d=256") else { return };
     let run = run.exits(0);
     let ops: BTreeSet<&str> = run.column("results", "op").into_iter().collect();
-    assert_eq!(ops, BTreeSet::from(["flash_attn", "get_rows", "mul_mat", "mul_mat_id"]));
-    assert!(run.column("results", "verdict").iter().all(|verdict| *verdict == "pass"), "{}", run.stdout);
-    assert!(run.column("results", "note").iter().all(|note| note.contains("not independent")));
+    assert_eq!(ops, BTreeSet::from(["flash_attn", "get_rows", "kv_cache", "mul_mat", "mul_mat_id"]));
+    for result in run.list("results") {
+        let is_rotated = result["case"].as_str().unwrap().contains("rotated=yes");
+        assert_eq!(result["verdict"], if is_rotated { "unsupported" } else { "pass" }, "{result}");
+        // No codec has a part in a round trip on the device.
+        assert_eq!(result["note"].to_string().contains("not independent"), result["op"] != "kv_cache");
+    }
+    let spoilt = fork("cache-write", "--type turbo5 --suite smoke").unwrap().exits(1);
+    assert_eq!(spoilt.column("findings", "op"), ["kv_cache"]);
+    assert!(
+        ["read=rows", "read=attention"]
+            .iter()
+            .all(|read| spoilt.json["findings"][0]["cases"].to_string().contains(read))
+    );
 
     fork("low-bit", "mul_mat/type=turbo5,n=3,data=exact").unwrap().exits(1);
     assert!(fork("", "--type turbo6").unwrap().exits(2).stderr.contains("did you mean `turbo5`?"));

@@ -78,7 +78,7 @@ fn a_plug_in_that_is_not_tested_is_named_with_the_reason() {
 fn ollama_and_node_llama_cpp_pass_as_they_are_shipped() {
     let (Some(ollama), Some(node)) = (installed("ollama"), installed("ggml-0.29")) else { return };
     for lib in [ollama.join("bin/ollama"), ollama, node] {
-        let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --suite smoke --fail-on new")).exits(0);
+        let run = Run::of(conform_on(&lib, "run --backend ggml:CPU --suite smoke --fail-on new --jobs 1")).exits(0);
         assert!(run.without_a_pass("ggml:CPU").iter().all(|op| *op == "gdn"), "{}", run.stdout);
     }
 }

@@ -127,7 +127,7 @@ fn the_lines_for_the_peer_compile_there() {
         "argsort",
         "top_k",
         "concat",
-        "cpy",
+        "cpy/type_to=f16",
         "norm",
         "group_norm",
         "rwkv_wkv7",

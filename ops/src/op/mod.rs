@@ -1,4 +1,5 @@
 //! The sixteen ops that our kernels have. Each has a module of the same name in the reference and in each backend.
+//! `elementwise` and `kv_cache` run on ggml alone.
 
 pub mod copy;
 pub mod elementwise;
@@ -6,6 +7,8 @@ pub mod flash_attn;
 pub mod gdn;
 pub mod get_rows;
 pub mod glu;
+#[doc(hidden)]
+pub mod kv_cache;
 pub mod l2_norm;
 pub mod moe_ffn;
 pub mod moe_route;

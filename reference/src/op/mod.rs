@@ -5,6 +5,7 @@ mod flash_attn;
 pub(crate) mod gdn;
 mod get_rows;
 pub(crate) mod glu;
+mod kv_cache;
 pub(crate) mod l2_norm;
 mod moe_ffn;
 mod moe_route;
@@ -73,6 +74,7 @@ pub(crate) fn oracle(problem: &Problem) -> Result<Box<dyn Oracle>, Unjudged> {
         Op::Glu => Box::new(glu::oracle(problem)),
         Op::GetRows => Box::new(get_rows::oracle(problem)),
         Op::SetRows => Box::new(set_rows::oracle(problem)),
+        Op::KvCache => Box::new(kv_cache::oracle(problem)),
         Op::Copy => Box::new(copy::oracle(problem)),
         other => return Err(Unjudged::NoOracle(other)),
     })

@@ -2,7 +2,7 @@
 
 use conform_ops::DType;
 
-use super::{Bounded, F16_MAX, F16_MIN_NORMAL, U_F16, U_F32, exact};
+use super::{Bounded, F16_MAX, F16_MIN_NORMAL, U_BF16, U_F16, U_F32, exact};
 
 /// A weight decoded to f32: up to two products and a sum, each of which may truncate. Floats are not rounded.
 pub(crate) fn decoded(dtype: DType, value: f64, offset: f64) -> Bounded {
@@ -64,6 +64,19 @@ pub(crate) fn searched(dtype: DType, row: &[f64]) -> impl Iterator<Item = Bounde
     let half_step = row.iter().fold(0.0, |largest, value| value.abs().max(largest)) / (levels - 1.0);
     let size = row.iter().map(|value| value * value).sum::<f64>().sqrt() * (1.0 + 2.0 * U_F16);
     let limit = size.min(half_step * (row.len() as f64).sqrt()) + beyond_scales(dtype, row);
+    row.iter().map(move |&value| exact(value).widened(limit))
+}
+
+/// A row of bell-shaped values as it reads back from a cache of which only the bits for each value are known. The limit is
+/// on the 2-norm of the row's errors.
+///
+/// At most one bit of each value goes to scales, which leaves `b` for its code. The plainest quantizer spreads those codes
+/// evenly between the extremes of a block, which are at most 5 deviations out; its errors are uniform within a step of
+/// `10 / 2^b`, so they come to `2.9 / 2^b` of the row. The limit is `4 / 2^b`, and short of losing the row. Attention may
+/// pass the values through f16, or bf16, however fine the cache is.
+pub(crate) fn cached(bits: f64, row: &[f64]) -> impl Iterator<Item = Bounded> {
+    let share = (4.0 / (bits - 1.0).exp2()).clamp(2.0 * U_BF16, 0.9);
+    let limit = share * row.iter().map(|value| value * value).sum::<f64>().sqrt();
     row.iter().map(move |&value| exact(value).widened(limit))
 }
 

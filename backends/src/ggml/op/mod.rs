@@ -9,6 +9,7 @@ mod flash_attn;
 mod gdn;
 mod get_rows;
 mod glu;
+mod kv_cache;
 mod l2_norm;
 mod moe_ffn;
 mod moe_route;
@@ -55,6 +56,7 @@ pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
         Op::Glu => glu::build,
         Op::GetRows => get_rows::build,
         Op::SetRows => set_rows::build,
+        Op::KvCache => kv_cache::build,
         Op::Copy => copy::build,
         other => unreachable!("{other} has no binding"),
     };

@@ -1,7 +1,7 @@
 //! Turns what happened to a case into its entry in the report.
 
 use conform_backends::{Damage, Part, Target};
-use conform_ops::Case;
+use conform_ops::{Case, Op};
 use conform_reference::{Cause, Judgement, Ruling};
 use conform_reports::{CaseResult, Element, Measurement, Pattern, Verdict};
 
@@ -16,7 +16,7 @@ impl Entry {
     pub fn named(target: &str, case: &Case) -> Entry {
         let note =
             |dtype| format!("the decoder was not independent: {dtype} was encoded and decoded by the library itself");
-        let note = case.types().into_iter().find(|dtype| dtype.is_foreign()).map(note);
+        let note = case.types().into_iter().find(|dtype| dtype.is_foreign() && case.op() != Op::KvCache).map(note);
         Entry(CaseResult { note, ..CaseResult::new(target, &case.to_string(), Verdict::Skipped) })
     }
 

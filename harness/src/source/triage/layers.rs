@@ -230,6 +230,11 @@ fn attention(groups: &mut Groups, model: &Model, flags: &Flags) {
             keys![d = model.size("head"), dims = rotary, heads, n, mode, pos, base = 1_000_000],
         );
         for dtype in flags.cache.iter().flat_map(|(keys, values)| [keys, values]) {
+            let trip = Stem(Op::KvCache, keys![r#type = groups.dtype(dtype), d, n = n.min(33)]);
+            // Nothing else tests how a type that only the library knows is written.
+            let forms =
+                ["rows", "attention"].into_iter().flat_map(|read| [false, true].map(|rotated| keys![read, rotated]));
+            groups.each(Rank::Suspect, &trip, forms.filter(|_| dtype.parse::<DType>().is_err()));
             groups.one(
                 Rank::Core,
                 Op::SetRows,

@@ -138,6 +138,9 @@ pub(super) fn mentions(line: &str) -> Vec<Mention> {
         let told = if told.starts_with(|c: char| c.is_ascii_alphabetic()) { &told } else { &after };
         let (mut model, is_exact) =
             nearest(FAMILIES[*index].models.iter().map(|preset| (&FAMILIES[*index], preset)), told);
+        // A name that is a preset's own is that model, if nothing after it says more.
+        let is_exact =
+            is_exact || (size_in(&after).is_none() && line[place.start..].to_lowercase().starts_with(model.preset));
         let lacks_experts = has_experts(&after) && model.size("experts") == 0;
         if lacks_experts {
             model.shape.extend(USUAL_EXPERTS);

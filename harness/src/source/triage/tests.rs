@@ -82,7 +82,7 @@ fn a_thread_is_the_union_of_its_commands_and_other_programs_flags_are_passed_ove
     );
     let (models, flags) = setup.arguments();
     assert_eq!(models.join(" "), "--model gpt-oss-20b:type=mxfp4+q8_0+q6_K --model llama-3.1-8b:type=q8_0");
-    assert_eq!(flags.join(" "), "-ub 1024,512 -c 4096 -fa auto -ctk q8_0 -ctv f16 -ctk f16 -ctv q4_0");
+    assert_eq!(flags.join(" "), "-ub 1024,512 -c 4096 -fa auto -ctk q8_0 -ctv f16 -ctk f16 -ctv q4_0 --mmproj");
 }
 
 #[test]
