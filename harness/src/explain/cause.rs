@@ -38,6 +38,10 @@ pub(super) fn is_in_range(result: &CaseResult) -> bool {
     result.verdict == Verdict::Pass || loss(result).is_some() || is_otherwise_explained
 }
 
+fn overflows(result: &CaseResult) -> bool {
+    result.verdict == Verdict::Hazard && !is_in_range(result)
+}
+
 /// Whether a change took away most of a loss.
 pub(super) fn is_relieved(before: &CaseResult, after: &CaseResult) -> bool {
     after.verdict == Verdict::Pass || loss(after).zip(loss(before)).is_some_and(|(after, before)| 2.0 * after < before)
@@ -64,6 +68,11 @@ fn changed(case: &Case, keys: &[&str], new: impl Fn(i64) -> i64) -> Option<Case>
 pub(super) fn with_ordinary_data(case: &Case) -> Option<Case> {
     let normal = case.with("data", &Value::Choice("normal".to_owned())).ok()?;
     Some(changed(&normal, &["scale_d"], |_| 0).unwrap_or(normal)).filter(|other| other != case)
+}
+
+/// The case with activations that are within the range of f16, and whose sums of 32 are not.
+fn with_large_block_sums(case: &Case) -> Option<Case> {
+    case.with("data", &Value::Choice("positive".to_owned())).and_then(|case| case.with("mag", &Value::Int(12))).ok()
 }
 
 /// The case on f32 tensors, if it is on others and has no `mag` to scale.
@@ -117,7 +126,10 @@ impl Experiments<'_, '_> {
         // Smaller weights keep every sum in range but that of a block of activations.
         let alone = changed(&first, &["mag_w"], |value| (value - SHIFT).max(LEAST_MAGNITUDE));
         let alone = alone.filter(|case| case.types()[0].is_quantized());
-        for case in [self.case.clone(), first].into_iter().chain(alone) {
+        // An outlier leaves the range together with the sum of its block. Values of one sign tell the two apart.
+        let has_outliers = first.get("data") == Some(&Value::Choice("outliers".to_owned()));
+        let of_one_sign = alone.as_ref().filter(|_| has_outliers).and_then(with_large_block_sums);
+        for case in [self.case.clone(), first].into_iter().chain(alone).chain(of_one_sign) {
             let result = self.run(&case)?;
             let marked =
                 [Cause::F16Clamp, Cause::BlockSumOverflow].into_iter().find(|cause| has_cause(&result, *cause));
@@ -158,10 +170,12 @@ impl Experiments<'_, '_> {
         // Where logits are very noisy either rounding explains the errors. Only quantized keys get 8-bit queries.
         let has_quantized_keys = matches!(case.get("type_k"), Some(Value::Type(dtype)) if dtype.is_quantized());
         let in_f16 = case.with("type_k", &Value::Type(DType::F16)).ok().filter(|_| has_quantized_keys);
-        let rounding = match is_of_8_bits || self.any_relieves(in_f16)? {
-            true => Cause::Q8Rounding,
-            false => Cause::OperandRounding,
+        let is_of_8_bits = match in_f16.filter(|_| !is_of_8_bits) {
+            // If the queries overflow only with f16 keys, they were not in f16 before.
+            Some(in_f16) => self.run(&in_f16).map(|after| is_relieved(&self.result, &after) || overflows(&after))?,
+            None => is_of_8_bits,
         };
+        let rounding = if is_of_8_bits { Cause::Q8Rounding } else { Cause::OperandRounding };
         // A sixteenth of the terms, in whole blocks of any type.
         let shorter = changed(self.case, &["k", "ff", "kv"], |len| len.min((len / 4096 + 1) * 256));
         let may_stall = may_stall && !has_cause(&self.result, rounding);

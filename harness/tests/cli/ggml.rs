@@ -71,3 +71,22 @@ fn a_codec_refuses_a_type_that_its_library_does_not_have() {
     assert!(codec.encode(forged, 32, &[0; 128]).unwrap_err().contains("no such type"));
     assert!(codec.encode(DType::Q4_0, 1 << 20, &[0; 128]).is_err());
 }
+
+#[test]
+fn a_cause_is_told_from_another_that_sets_in_at_the_same_size() {
+    let Some(lib) = installed("native") else { return };
+    for (case, cause) in [
+        ("mul_mat/type=q4_1,m=64,n=1,k=256,mag=7,data=outliers", "block-sum-overflow"),
+        ("flash_attn/type_k=q1_0,d=256,heads=4,n=3,kv=4,data=normal,mag_q=17", "q8-rounding"),
+    ] {
+        let run = Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --seed 11 {case}"))).exits(1);
+        assert_eq!(run.column("findings", "cause"), [cause]);
+    }
+}
+
+#[test]
+fn an_f16_result_may_be_infinite_if_its_allowance_reaches_the_end_of_the_range() {
+    let Some(lib) = installed("native") else { return };
+    let case = "rope_back/type=f16,d=34,heads=1,n=21,base=2,ext_factor=7800,data=normal,mag_x=22";
+    Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --seed 11 {case}"))).exits(0);
+}
