@@ -104,3 +104,16 @@ fn so_are_those_for_the_small_ops_of_vulkan() {
 fn so_are_those_for_its_products_and_attention() {
     confirm_where(|device, case| device.starts_with("Vulkan") && is_slow(case));
 }
+
+#[test]
+fn the_files_that_are_kept_for_upstream_show_their_bugs() {
+    if installed("native").is_none() || !is_x86_feature_detected!("avx2") {
+        return;
+    }
+    for name in ["repack_row_stride.c", "repack_fourth_dimension.c", "block_sum_overflow.c"] {
+        let (folder, file) = (Folder::new(), root().join("reports/upstream").join(name));
+        let mut program = compiled(&folder, file.to_str().unwrap(), "native");
+        program.env("GGML_NO_BACKTRACE", "1");
+        Run::plain(program).exits(1);
+    }
+}
