@@ -76,7 +76,7 @@ fn real_bugs_of_repacked_weights_and_a_hazard_are_shown_and_their_neighbours_pas
 
 #[test]
 fn a_file_shows_a_race_and_a_stray_write() {
-    for (fault, flags) in [("race", "--repeat 200"), ("overrun", ""), ("underrun", ""), ("scribble", "")] {
+    for (fault, flags) in [("small-race", "--repeat 200"), ("overrun", ""), ("underrun", ""), ("scribble", "")] {
         let folder = Folder::new();
         let Some(command) = reproduce(&folder, "b9222", "TEST0", &format!("mul_mat/m=8,n=3,k=32 {flags}")) else {
             return;

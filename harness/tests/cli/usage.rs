@@ -44,11 +44,12 @@ fn what_cannot_be_tested_exits_125_and_says_what_was_looked_for() {
     let broken = folder.path().join("half a build");
     std::fs::create_dir(&broken).unwrap();
     std::fs::write(broken.join("libggml.so"), "not a library").unwrap();
+    let empty = tempfile::tempdir().unwrap();
     for (command, expected) in [
         (conform("run --backend cpu:z80"), "looked for the device cpu:z80 and found only"),
         (conform("run --backend vulkan"), "Vulkan loader"),
         (conform("run --backend ggml --lib /no/such/build"), "looked for libggml.so at /no/such/build"),
-        (conform_on(folder.path(), "run"), "looked for libggml.so in"),
+        (conform_on(empty.path(), "run"), "looked for libggml.so in"),
         (conform_on(&broken, "devices"), "cannot load"),
         (conform("sweep copy/path=to --over peer=1..3 --backend cpu"), "nothing was tested"),
         (conform("run --op gdn --type q4_0"), "nothing was tested"),
