@@ -145,7 +145,7 @@ pub(crate) enum Address {
     Vulkan(Choice),
     OpenCl(Choice),
     Cuda(Choice),
-    Ggml(ggml::Address),
+    Ggml(Box<ggml::Address>),
 }
 
 impl Target {

@@ -114,7 +114,7 @@ macro_rules! functions {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
         }
 
-        /// `None` if the program's ggml lacks one.
+        /// `None` if the program's ggml lacks one, or is ik_llama.cpp's, whose tensors have another layout.
         pub fn api() -> Option<&'static Api> {
             static API: OnceLock<Option<Api>> = OnceLock::new();
             let find = |name: &str| Some(symbol(CStr::from_bytes_with_nul(name.as_bytes()).ok()?)).filter(|found| !found.is_null());
@@ -124,7 +124,7 @@ macro_rules! functions {
                     std::mem::transmute::<Handle, unsafe extern "C" fn($($argument),*) $(-> $result)?>(find(concat!("ggml_", stringify!($name), "\0"))?)
                 },)*
             });
-            API.get_or_init(resolve).as_ref()
+            API.get_or_init(|| resolve().filter(|_| find("ggml_backend_reg_get_count\0").is_none())).as_ref()
         }
     };
 }

@@ -10,7 +10,8 @@ use crate::Refusal;
 /// A pointer to something of ggml's that we never look into.
 pub(super) type Handle = *mut c_void;
 
-/// `ggml_tensor`, as far as we read it. The name and what follows can move with a build option.
+/// `ggml_tensor`, as far as we read it. The name and what follows can move with a build option, and in ik_llama.cpp so do the
+/// fields from `sources` on.
 #[repr(C)]
 pub(super) struct RawTensor {
     pub dtype: c_int,
@@ -75,12 +76,17 @@ macro_rules! functions {
 
         impl Api {
             /// The error is the name of a function that is missing.
-            pub fn resolve(libraries: &[Library]) -> Result<Api, &'static str> {
+            ///
+            /// # Safety
+            /// What `find` gives for a name must have the signature that ggml's headers give it.
+            pub unsafe fn resolve(find: impl Fn(&str) -> Option<*const c_void>) -> Result<Api, &'static str> {
                 Ok(Api {
                     $($name: {
                         let name = concat!("ggml_", stringify!($name));
                         // SAFETY: the types below are those of ggml's headers.
-                        unsafe { lookup(libraries, name) }.ok_or(name)?
+                        unsafe {
+                            std::mem::transmute::<*const c_void, unsafe extern "C" fn($($argument),*) $(-> $result)?>(find(name).ok_or(name)?)
+                        }
                     },)*
                 })
             }

@@ -54,10 +54,16 @@ impl Codec {
     /// A library does not say how many types it has. Ask for each id in turn, from a process that is meant to be
     /// lost: past the last one, ggml aborts.
     pub fn foreign_type(&self, id: u16) -> Option<DType> {
+        if self.0.is_legacy && id > super::legacy::LAST_OWN_TYPE {
+            return None;
+        }
         // Going up one at a time, ggml's own check ends the process before anything far from its table is read.
         let traits = (0..=id).fold(None, |_, id| self.traits(id))?;
         // SAFETY: the library has this id, and a type's name is a C string.
         let name = unsafe { text((self.0.api.type_name)(id.into())) };
+        if self.0.is_legacy && !super::legacy::OWN_TYPES.contains(&&name[..]) {
+            return None;
+        }
         let foreign = Foreign::new(&name, id, traits.block_len as usize, traits.block_bytes);
         foreign.filter(|_| traits.is_quantized && traits.decode.is_some()).map(DType::Foreign)
     }

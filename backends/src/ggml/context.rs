@@ -118,7 +118,7 @@ impl Context {
     pub fn strided(&self, tensor: Tensor, layout: Layout, offset: usize) -> Result<Tensor, Refusal> {
         let [step, strides @ ..] = layout.strides;
         // SAFETY: the tensor lives in this context.
-        let room = unsafe { (self.build.api.nbytes)(self.owner(tensor)) - (*tensor).view_offset };
+        let room = unsafe { (self.build.api.nbytes)(self.owner(tensor)) - self.build.view_of(tensor).1 };
         // Someone who reads the steps should find the call that a model would make.
         let is_ordinary =
             step == layout.dtype.block_bytes() && offset + layout.dtype.row_bytes(layout.elements()) <= room;
@@ -138,7 +138,7 @@ impl Context {
     /// The tensor that holds a tensor's bytes.
     pub fn owner(&self, tensor: Tensor) -> Tensor {
         // SAFETY: the tensor lives in this context.
-        Some(unsafe { (*tensor).view_source }).filter(|source| !source.is_null()).unwrap_or(tensor)
+        Some(unsafe { self.build.view_of(tensor).0 }).filter(|source| !source.is_null()).unwrap_or(tensor)
     }
 
     /// Whether a tensor has the type and shape of a layout.
@@ -342,7 +342,9 @@ impl Context {
             Argument::Constant("GGML_PREC_F32".to_owned()),
         );
         // SAFETY: both take a node and a precision; the newer one's result may be ignored.
-        unsafe { (PREC_F32,).call::<()>(function, node.cast()) };
+        unsafe {
+            (if self.build.is_legacy { super::legacy::PREC_F32 } else { PREC_F32 },).call::<()>(function, node.cast())
+        };
         Ok(())
     }
 

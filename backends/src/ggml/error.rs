@@ -26,8 +26,6 @@ pub(crate) enum Unusable {
     NotLoaded { path: PathBuf, reason: String },
     #[error("{} has no {symbol}: it is not ggml, or it is older than mid-2025", path.display())]
     NoSymbol { path: PathBuf, symbol: &'static str },
-    #[error("{} is ik_llama.cpp's ggml, or another from before the registry of backends, which conform cannot load", .0.display())]
-    BeforeRegistry(PathBuf),
     #[error("GGML_BACKEND_PATH: {0}")]
     BackendPath(Box<Unusable>),
     #[error(

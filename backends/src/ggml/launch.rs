@@ -124,7 +124,7 @@ impl<'a> Run<'a> {
         // SAFETY: see above.
         self.nodes()
             .into_iter()
-            .filter(|&node| unsafe { (*node).buffer.is_null() && (*node).view_source.is_null() })
+            .filter(|&node| unsafe { (*node).buffer.is_null() && self.ggml.device.build.view_of(node).0.is_null() })
             .collect()
     }
 

@@ -8,6 +8,7 @@ use libloading::Library;
 use super::{
     Unusable,
     api::{Api, Handle, RawTensor, Tensor, lookup, text},
+    legacy,
     load::load,
     locate::Files,
 };
@@ -16,7 +17,11 @@ use crate::Refusal;
 pub(super) struct Build {
     pub api: Api,
     /// libggml and libggml-base, in the order in which symbols are looked up.
-    libraries: Vec<Library>,
+    libraries: &'static [Library],
+    /// Whether it is [ik_llama.cpp's](legacy).
+    pub is_legacy: bool,
+    /// Where a tensor has its `view_src`.
+    view_source: usize,
 }
 
 impl Build {
@@ -36,17 +41,33 @@ impl Build {
             }
         }
         let libraries: Vec<Library> = [load(&files.main)?].into_iter().chain(base).collect();
-        match Api::resolve(&libraries) {
-            Ok(api) => Ok((Box::leak(Box::new(Build { api, libraries })), warnings)),
-            Err(symbol) => {
-                // SAFETY: an address is taken and nothing is called.
-                let is_older = unsafe { lookup::<*const c_void>(&libraries, "ggml_backend_reg_get_count") }.is_some();
-                std::mem::forget(libraries);
-                if is_older {
-                    return Err(Unusable::BeforeRegistry(files.main.clone()));
-                }
-                Err(Unusable::NoSymbol { path: files.main.clone(), symbol })
-            }
+        let libraries = &*libraries.leak();
+        let is_legacy = legacy::adopt(libraries).is_some();
+        let missing = |symbol| Unusable::NoSymbol { path: files.main.clone(), symbol };
+        // SAFETY: each function is found by its name, or is written to have the same signature.
+        let api = unsafe {
+            Api::resolve(|name| legacy::substitute(name).filter(|_| is_legacy).or_else(|| lookup(libraries, name)))
+        };
+        let api = api.map_err(missing)?;
+        // SAFETY: this is the constructor's signature.
+        let view_tensor = unsafe { lookup(libraries, "ggml_view_tensor") };
+        let view_source = match is_legacy {
+            true => view_tensor.and_then(|view| legacy::view_source_offset(&api, view)),
+            false => Some(std::mem::offset_of!(RawTensor, view_source)),
+        };
+        let view_source = view_source.ok_or_else(|| missing("ggml_view_tensor"))?;
+        Ok((Box::leak(Box::new(Build { api, libraries, is_legacy, view_source })), warnings))
+    }
+
+    /// The tensor that this is a view of, or null, and how many bytes into that it begins.
+    ///
+    /// # Safety
+    /// `tensor` must be one of this build's.
+    pub unsafe fn view_of(&self, tensor: Tensor) -> (Tensor, usize) {
+        // SAFETY: the two fields are adjacent in every build.
+        unsafe {
+            let source = tensor.byte_add(self.view_source).cast::<Tensor>();
+            (source.read(), source.add(1).cast::<usize>().read())
         }
     }
 
@@ -56,18 +77,18 @@ impl Build {
     /// `F` must be its type.
     pub unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
         // SAFETY: as the caller vouches.
-        unsafe { lookup(&self.libraries, name) }
+        unsafe { lookup(self.libraries, name) }
     }
 
     /// Any function of the build.
     pub fn symbol(&self, name: &str) -> Option<*const c_void> {
         // SAFETY: an address is taken and nothing is called.
-        unsafe { lookup(&self.libraries, name) }
+        unsafe { lookup(self.libraries, name) }
     }
 
     fn string(&self, function: &str) -> Option<String> {
         // SAFETY: both callers name a function that returns a static string.
-        unsafe { Some(text(lookup::<unsafe extern "C" fn() -> *const c_char>(&self.libraries, function)?())) }
+        unsafe { Some(text(lookup::<unsafe extern "C" fn() -> *const c_char>(self.libraries, function)?())) }
     }
 
     /// ggml's version, which builds before July 2025 do not give.
@@ -86,6 +107,9 @@ impl Build {
     }
 
     pub fn describe(&self) -> String {
+        if self.is_legacy {
+            return "ik_llama.cpp".to_owned();
+        }
         let commit = self.commit().map(|commit| format!(" ({commit})")).unwrap_or_default();
         format!("ggml {}{commit}", self.version().as_deref().unwrap_or("without a version"))
     }
@@ -114,9 +138,10 @@ impl Build {
         /// The overhead counts the header of an object in a context; `extra` and its padding are the last 16 bytes.
         const HEADER_AND_TAIL: usize = 32 + 16;
         // SAFETY: the offset is within the tensor.
-        unsafe {
-            let offset = ((self.api.tensor_overhead)() - HEADER_AND_TAIL).max(size_of::<RawTensor>());
-            !tensor.byte_add(offset).cast::<Handle>().read().is_null()
-        }
+        !self.is_legacy
+            && unsafe {
+                let offset = ((self.api.tensor_overhead)() - HEADER_AND_TAIL).max(size_of::<RawTensor>());
+                !tensor.byte_add(offset).cast::<Handle>().read().is_null()
+            }
     }
 }

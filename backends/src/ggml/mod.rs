@@ -10,6 +10,7 @@ mod error;
 mod gaps;
 mod graph;
 mod launch;
+mod legacy;
 mod library;
 mod load;
 mod locate;
@@ -98,13 +99,13 @@ pub(crate) fn discover(lib: Option<&Path>) -> Result<Discovery, Unusable> {
                     hardware: device.hardware(),
                     is_variant: false,
                     build_features: device.build_features(),
-                    address: target::Address::Ggml(Address {
+                    address: target::Address::Ggml(Box::new(Address {
                         files: files.clone(),
                         variant,
                         server: None,
                         device: index,
                         weight_layout,
-                    }),
+                    })),
                 });
             }
         }
@@ -200,6 +201,9 @@ impl Ggml {
 
 impl Backend for Ggml {
     fn prepare<'a>(&'a mut self, problem: &'a Problem) -> Result<Box<dyn Launch + 'a>, Refusal> {
+        if self.device.build.is_legacy {
+            legacy::check(problem)?;
+        }
         let identity = Identity::of(problem);
         // Other weights are freed before these need the room.
         let resident = self.resident.take().filter(|resident| resident.identity == identity);
@@ -219,8 +223,9 @@ impl Backend for Ggml {
     fn has_made(&self, original: &Original) -> bool {
         let (build, (name, number)) = (self.device.build, &original.op);
         let name_here = || context::Context::empty(build).op_name(*number, original.params.0);
-        Original::build_name(&build.version().unwrap_or_default(), &build.commit().unwrap_or_default())
-            == original.build
+        !build.is_legacy
+            && Original::build_name(&build.version().unwrap_or_default(), &build.commit().unwrap_or_default())
+                == original.build
             && (0..256).contains(number)
             && name_here().is_ok_and(|own| own == *name)
     }

@@ -70,6 +70,9 @@ impl Registry {
 
     /// What ggml's own registry has, once it has loaded the best of each kind in a folder. `None` if there is none.
     fn of_ggml(build: &Build, folder: &Path) -> Option<Vec<Handle>> {
+        if build.is_legacy {
+            return Some(vec![super::legacy::REGISTRY]);
+        }
         let folder = CString::new(folder.as_os_str().as_encoded_bytes()).expect("a path that exists holds no NUL");
         // SAFETY: these are the signatures of ggml's header, and the indices are below the count.
         unsafe {

@@ -35,7 +35,12 @@ pub(crate) fn discover_remote(lib: &Path, server: &str) -> Result<Vec<Target>, U
     let target = |(index, handle)| {
         let (device, server) = (Device { build, handle }, Some(server.to_owned()));
         let address = Address { files: files.clone(), variant: None, server, device: index, weight_layout: None };
-        let target = Target::new(device.name(), device.description(), build.describe(), target::Address::Ggml(address));
+        let target = Target::new(
+            device.name(),
+            device.description(),
+            build.describe(),
+            target::Address::Ggml(Box::new(address)),
+        );
         Target { hardware: device.hardware(), ..target }
     };
     Ok(devices(build, &registry, server)?.into_iter().enumerate().map(target).collect())

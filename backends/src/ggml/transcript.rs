@@ -161,6 +161,9 @@ impl Ggml {
         if problem.case.op() == Op::Copy || !self.remote.is_empty() {
             return Err(Refusal::Skipped("copies between devices, and RPC devices, cannot be written down".to_owned()));
         }
+        if self.device.build.is_legacy {
+            return Err(Refusal::Skipped("the file would not compile with ik_llama.cpp's headers".to_owned()));
+        }
         let mut context = Context::transcribed(self.device.build).with_inputs(problem)?;
         let outputs = op::build(&mut context, problem)?;
         let roots: Vec<usize> = context.roots.borrow().iter().chain(&outputs).map(|root| root.addr()).collect();

@@ -91,7 +91,7 @@ pub(crate) fn trace(arguments: &TraceArguments) -> Result<Exit, Error> {
     }
     let Some((library, version)) = ledger.library.take() else {
         let how = ending.failure().unwrap_or(
-            "it must load a model, run in this container and not through sudo, and have ggml as a shared library, not statically linked",
+            "it must load a model, run in this container and not through sudo, and have ggml as a shared library, not statically linked; ik_llama.cpp cannot be watched",
         );
         return Err(Error::CannotTest(format!(
             "nothing was tested: {} never computed a graph; {how}",

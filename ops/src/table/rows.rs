@@ -13,7 +13,8 @@ use crate::{
 };
 
 pub(super) const EPS: Key = Key::real("eps", "1e-5", "epsilon");
-pub(super) const GROUPS: Key = Key::size("groups", 2, "groups that the third dimension is divided into");
+/// A kernel visits each group, be it empty, so billions of them would pass for a hang.
+pub(super) const GROUPS: Key = Key::int("groups", 2, 1, 1 << 16, "groups that the third dimension is divided into");
 
 pub(crate) const SUM_ROWS: Entry = Entry {
     name: "sum_rows",

@@ -22,7 +22,7 @@ pub(super) fn nothing_computed(first: &Recording) -> Diagnosis {
         }
         _ => (
             "it ended without one".to_owned(),
-            "it must load a model, run in this container and not through sudo, and have ggml as a shared library",
+            "it must load a model, run in this container and not through sudo, and have ggml as a shared library; ik_llama.cpp cannot be watched",
         ),
     };
     undecided(format!("the program never computed a graph; {how}"), next)

@@ -102,6 +102,9 @@ fn chooses_kernel(key: &Key) -> bool {
     matches!(key.role(), Role::Type | Role::Tokens | Role::Depth)
 }
 
+/// Whether the catalogue says that a case hangs, or else crashes.
+type IsKnownAs<'a> = Box<dyn Fn(&Case, Verdict) -> bool + 'a>;
+
 pub(crate) struct Hunter<'a> {
     scope: Scope<'a>,
     varier: Varier,
@@ -112,8 +115,7 @@ pub(crate) struct Hunter<'a> {
     shunned: BTreeSet<BTreeSet<&'static str>>,
     /// Kernels that did not finish compiling.
     given_up: Vec<(Op, Vec<DType>)>,
-    /// Whether the catalogue says that a case hangs, or else crashes.
-    is_known_as: Box<dyn Fn(&Case, Verdict) -> bool + 'a>,
+    is_known_as: IsKnownAs<'a>,
     /// Cases that were not run because of a bug that is known.
     pub avoided: u64,
 }

@@ -2,8 +2,11 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-/// The cases of so many trials, on a target that gets wrong what has the bug. The hunter is told its smallest case.
-fn hunt(ops: &[Op], seed: u64, trials: usize, bug: Option<(&str, fn(&Case) -> bool)>) -> Vec<Case> {
+/// A bug's smallest case, which the hunter is told, and whether a case has it.
+type Planted = (&'static str, fn(&Case) -> bool);
+
+/// The cases of so many trials, on a target that gets wrong what has the bug.
+fn hunt(ops: &[Op], seed: u64, trials: usize, bug: Option<Planted>) -> Vec<Case> {
     let mut hunter = Hunter::new(Scope { ops, types: &[], foreign: &[], is_ggml: true }, seed, |_, _| false);
     let mut cases = Vec::new();
     for _ in 0..trials {
