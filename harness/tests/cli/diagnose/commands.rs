@@ -63,7 +63,7 @@ fn a_chat_is_typed_again() {
     let Some(mut diagnose) = chat() else { return };
     diagnose.folder.write("typed", "a\nb\n/exit\n");
     diagnose.command.stdin(File::open(diagnose.folder.path("typed")).unwrap()).args(["--grammar", LETTERS]);
-    diagnose.args("-n 4 --chat-template chatml").run().is("kernel", json!({"ops": ["rope"]})).is_cured_by("-dev none");
+    diagnose.args("-n 4 --chat-template chatml").run().is("kernel", json!({"ops": ["rope"]})).cured_by("-dev none");
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn perplexity_is_measured_again() {
     let measure = || Diagnose::tool("", "llama-perplexity", &model("dense-f16")?)?.on_device(1, "from-batch");
     let Some(diagnose) = measure() else { return };
     diagnose.folder.write("text", &format!("{PROMPT} ").repeat(12));
-    diagnose.args("-f text -c 32 --chunks 2").run().is("kernel", json!({"node": "ffn_out-0"})).is_cured_by("-ub 5");
+    diagnose.args("-f text -c 32 --chunks 2").run().is("kernel", json!({"node": "ffn_out-0"})).cured_by("-ub 5");
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn a_kernel_that_is_wrong_from_some_batch_on_is_named_proved_cured_and_reproduce
     let Some(answer) = dense("from-batch") else { return };
     let fields =
         json!({"target": "ggml:TEST0", "ops": ["mul_mat"], "node": "ffn_out-0", "tensor": "blk.0.ffn_down.weight"});
-    let answer = answer.is("kernel", fields).starts_at("n", 6).is_cured_by("-ub 5");
+    let answer = answer.is("kernel", fields).starts_at("n", 6).cured_by("-ub 5");
 
     let text = answer.text();
     assert!(answer.run.stdout.starts_with(PROMPT) && answer.run.stdout.ends_with(&text), "{}", answer.run.stdout);
@@ -44,7 +44,7 @@ fn a_kernel_that_is_wrong_from_some_batch_on_is_named_proved_cured_and_reproduce
 #[test]
 fn a_kernel_that_is_wrong_from_some_position_on() {
     let Some(answer) = dense("from-position") else { return };
-    answer.is("kernel", json!({"ops": ["rope"], "node": "Qcur-0"})).starts_at("position", 14).is_cured_by("-dev none");
+    answer.is("kernel", json!({"ops": ["rope"], "node": "Qcur-0"})).starts_at("position", 14).cured_by("-dev none");
 }
 
 #[test]
@@ -58,25 +58,25 @@ fn a_late_position_is_found_exactly_though_graphs_are_passed_over() {
 #[test]
 fn three_wrong_rows_of_the_logits() {
     let Some(answer) = dense("few-rows") else { return };
-    answer.is("kernel", json!({"node": "result_output"})).says("33000 to 33002").is_cured_by("-ot");
+    answer.is("kernel", json!({"node": "result_output"})).says("33000 to 33002").cured_by("-ot");
 }
 
 #[test]
 fn a_gain_of_2_percent_in_quantized_weights() {
     let Some(answer) = planted("gain", "dense-q4_k_m", 1) else { return };
-    answer.is("kernel", json!({"tensor": "blk.2.ffn_up.weight"})).is_cured_by("-ot");
+    answer.is("kernel", json!({"tensor": "blk.2.ffn_up.weight"})).cured_by("-ot");
 }
 
 #[test]
-fn wrong_attention_is_cured_by_its_flag() {
+fn wrong_attention_cured_by_its_flag() {
     let Some(answer) = dense("attention") else { return };
-    answer.is("kernel", json!({"ops": ["flash_attn"]})).is_cured_by("-fa off");
+    answer.is("kernel", json!({"ops": ["flash_attn"]})).cured_by("-fa off");
 }
 
 #[test]
 fn a_kernel_that_aborts() {
     let Some(answer) = dense("abort") else { return };
-    answer.is("kernel", json!({"node": "Qcur-1", "cause": "abort"})).starts_at("n", 6).is_cured_by("-ub 5");
+    answer.is("kernel", json!({"node": "Qcur-1", "cause": "abort"})).starts_at("n", 6).cured_by("-ub 5");
 }
 
 #[test]
@@ -90,39 +90,39 @@ fn a_kernel_that_hangs() {
 fn a_fused_norm_and_a_fused_bias() {
     for (fault, ops) in [("fused-norm", ["rms_norm", "mul"]), ("fused-bias", ["mul_mat", "add"])] {
         let Some(answer) = dense(fault) else { return };
-        answer.is("fusion", json!({"ops": ops})).is_cured_by("GGML_TESTDEV_DISABLE_FUSION=1");
+        answer.is("fusion", json!({"ops": ops})).cured_by("GGML_TESTDEV_DISABLE_FUSION=1");
     }
 }
 
 #[test]
 fn a_group_that_aborts() {
     let Some(answer) = dense("fused-abort") else { return };
-    answer.is("fusion", json!({"ops": ["rms_norm", "mul"]})).starts_at("n", 5).is_cured_by("-ub 4");
+    answer.is("fusion", json!({"ops": ["rms_norm", "mul"]})).starts_at("n", 5).cured_by("-ub 4");
 }
 
 #[test]
 fn a_cut_upload() {
     let Some(answer) = dense("cut-upload") else { return };
-    answer.is("transfer", json!({"tensor": "blk.1.ffn_down.weight", "bytes": [131072, 262144]})).is_cured_by("-ot");
+    answer.is("transfer", json!({"tensor": "blk.1.ffn_down.weight", "bytes": [131072, 262144]})).cured_by("-ot");
 }
 
 #[test]
 fn an_input_that_arrives_late() {
     let Some(answer) = dense("late-input") else { return };
-    answer.is("transfer", json!({"tensor": "embd"})).is_cured_by("-dev none");
+    answer.is("transfer", json!({"tensor": "embd"})).cured_by("-dev none");
 }
 
 #[test]
 fn logits_that_do_not_arrive_whole() {
     let Some(answer) = dense("cut-download") else { return };
-    answer.is("transfer", json!({"tensor": "result_output", "target": "ggml:TEST0"})).is_cured_by("-dev none");
+    answer.is("transfer", json!({"tensor": "result_output", "target": "ggml:TEST0"})).cured_by("-dev none");
 }
 
 #[test]
 fn a_bad_copy_between_devices() {
     let Some(answer) = planted("peer-copy", "dense-f16", 2) else { return };
     let answer = answer.is("transfer", json!({"tensor": "l_out-2", "target": "ggml:TEST1"}));
-    answer.is_cured_by("GGML_TESTDEV_DISABLE_ASYNC=1");
+    answer.cured_by("GGML_TESTDEV_DISABLE_ASYNC=1");
 }
 
 #[test]
@@ -148,19 +148,19 @@ fn a_stray_write_into_a_result_does_not_accuse_its_reader() {
 #[test]
 fn a_weight_that_decays_has_no_writer() {
     let Some(answer) = dense("decay") else { return };
-    answer.is("memory", json!({"node": null, "tensor": "blk.0.attn_output.weight"})).is_cured_by("-ot");
+    answer.is("memory", json!({"node": null, "tensor": "blk.0.attn_output.weight"})).cured_by("-ot");
 }
 
 #[test]
 fn a_race_between_devices() {
     let Some(answer) = planted("race", "dense-f16", 2) else { return };
-    answer.is("timing", json!({})).says("a wait after each split").is_cured_by("GGML_TESTDEV_DISABLE_ASYNC=1");
+    answer.is("timing", json!({})).says("a wait after each split").cured_by("GGML_TESTDEV_DISABLE_ASYNC=1");
 }
 
 #[test]
 fn a_captured_graph_with_stale_values() {
     let Some(answer) = dense("stale-graph") else { return };
-    answer.is("timing", json!({})).is_cured_by("GGML_TESTDEV_DISABLE_GRAPHS=1");
+    answer.is("timing", json!({})).cured_by("GGML_TESTDEV_DISABLE_GRAPHS=1");
 }
 
 #[test]
@@ -183,11 +183,11 @@ pub(super) fn on_card(options: &str, name: &str, flags: &str) -> Option<Answer> 
 fn forced_cublas_overflows_in_a_model_with_huge_activations() {
     let Some(answer) = on_card("--force-cublas", "loud-q4_k_m", "") else { return };
     let fields = json!({"target": "ggml:CUDA0", "node": "ffn_out-11", "tensor": "blk.11.ffn_down.weight", "cause": "f16-overflow"});
-    answer.is("kernel", fields).starts_at("n", 9).is_cured_by("-ub 8").says("this build forces cuBLAS");
+    answer.is("kernel", fields).starts_at("n", 9).cured_by("-ub 8").says("this build forces cuBLAS");
 }
 
 #[test]
 fn a_bad_copy_between_cards() {
     let Some(answer) = on_card("--devices 2 --plant peer-copy", "dense-q4_k_m", "") else { return };
-    answer.is("transfer", json!({"target": "ggml:CUDA1"})).is_cured_by("-sm none");
+    answer.is("transfer", json!({"target": "ggml:CUDA1"})).cured_by("-sm none");
 }

@@ -50,7 +50,7 @@ fn a_flag_is_named_with_the_model_s_own_value() {
         ("--override-kv llama.attention.layer_norm_rms_epsilon=float:10", "0.00001"),
     ] {
         let Some(answer) = with_flags(flag) else { return };
-        answer.is("settings", json!({"flag": flag, "model_value": own})).is_cured_by("leave out");
+        answer.is("settings", json!({"flag": flag, "model_value": own})).cured_by("leave out");
     }
 }
 

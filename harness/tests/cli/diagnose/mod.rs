@@ -136,7 +136,7 @@ impl Answer {
 
     /// Checks that the accused was proved, and which workaround cured first.
     #[track_caller]
-    fn is_cured_by(self, change: &str) -> Answer {
+    fn cured_by(self, change: &str) -> Answer {
         let cure = self.diagnosis["workarounds"].as_array().unwrap().iter().find(|tried| tried["cured"] == true);
         let cure = cure.and_then(|cure| cure["change"].as_str()).unwrap_or_default();
         assert!(cure.starts_with(change) && self.diagnosis["repaired"] == true, "{}", self.text());

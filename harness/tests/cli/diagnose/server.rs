@@ -54,7 +54,7 @@ fn a_long_prompt_spoils_the_next_chat() {
     };
     let Some(answer) = serve("dense-f16", "long-prompt", user) else { return };
     let answer = answer.is("memory", json!({"node": "ffn_swiglu-2", "tensor": "blk.0.attn_norm.weight"}));
-    answer.starts_at("n", 40).is_cured_by("-ub 39");
+    answer.starts_at("n", 40).cured_by("-ub 39");
 }
 
 #[test]
