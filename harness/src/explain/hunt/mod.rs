@@ -225,7 +225,11 @@ impl<'a> Hunt<'a> {
             }
             // A stay that led to another, and that to a third, would never let the hunt move on.
             let is_new_stay = ran.compiling.is_some() && !drawn.is_of_a_stay;
-            ran.compiling.filter(|_| is_new_stay).into_iter().for_each(|time| self.hunter.stay_with(case, time));
+            match ran.compiling {
+                Some(_) if drawn.is_of_a_stay => self.hunter.shorten_stay(),
+                Some(time) => self.hunter.stay_with(case, time),
+                None => {}
+            }
             if ran.is_given_up {
                 self.hunter.give_up(case);
             }

@@ -279,6 +279,11 @@ impl<'a> Hunter<'a> {
         self.stay.get_or_insert((case.clone(), count.min(LONGEST_STAY)));
     }
 
+    /// For when a case of the stay was slow too. Then staying saves less than it seemed to, or nothing.
+    pub fn shorten_stay(&mut self) {
+        self.stay.iter_mut().for_each(|(_, left)| *left = left.div_ceil(2));
+    }
+
     pub fn give_up(&mut self, case: &Case) {
         self.given_up.push((case.op(), case.types()));
     }

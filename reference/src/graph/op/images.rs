@@ -117,8 +117,8 @@ pub(super) fn conv_2d_dw(call: &Call) -> Vec<Bounded> {
 
 /// The steps of a transposed convolution that reach an index, each with the tap that does.
 fn reaching(index: usize, taps: usize, stride: usize, steps: usize) -> impl Iterator<Item = (usize, usize)> {
-    let own_taps = (index % stride..taps.min(index + 1)).step_by(stride);
-    own_taps.map(move |tap| ((index - tap) / stride, tap)).filter(move |(step, _)| *step < steps)
+    let first = index - (index / stride).min(steps - 1) * stride;
+    (first..taps.min(index + 1)).step_by(stride).map(move |tap| ((index - tap) / stride, tap))
 }
 
 pub(super) fn conv_transpose_1d(call: &Call) -> Vec<Bounded> {
