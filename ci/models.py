@@ -12,7 +12,7 @@ from typing import Any
 
 import gguf
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -204,7 +204,8 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as source:
         files = ["config.json", "tokenizer.json", "model.safetensors"]
-        snapshot_download(REPOSITORY, allow_patterns=files, local_dir=source)
+        for name in files:
+            hf_hub_download(REPOSITORY, name, local_dir=source)
         config, tokenizer = (json.loads(Path(source, name).read_text(encoding="utf-8")) for name in files[:2])
         keys = {
             "block_count": config["num_hidden_layers"],
