@@ -9,7 +9,6 @@ mod exec;
 mod explain;
 mod source;
 mod system;
-#[cfg(target_os = "linux")]
 mod watch;
 
 use std::process::ExitCode;

@@ -1,13 +1,15 @@
 //! The program's own ggml, found by name, and its graphs as lists.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    ffi::{CStr, CString, c_char, c_int, c_void},
-    ptr::null_mut,
+    collections::HashMap,
+    ffi::{CStr, c_char, c_int, c_void},
     sync::OnceLock,
 };
 
-use crate::wire;
+use crate::{
+    system::{self, symbol},
+    wire,
+};
 
 pub type Handle = *mut c_void;
 pub type Callback = Option<unsafe extern "C" fn(Tensor, bool, Handle) -> bool>;
@@ -59,46 +61,13 @@ struct RawGraph {
     leaves: *const Tensor,
 }
 
-unsafe extern "C" {
-    fn dlopen(name: *const c_char, flags: c_int) -> Handle;
-    fn dlsym(library: Handle, name: *const c_char) -> Handle;
-    /// It fills in four pointers, the first to the library's path.
-    fn dladdr(address: Handle, info: *mut [*const c_char; 4]) -> c_int;
-}
-
-/// The paths of the files whose code the program has loaded.
-pub fn libraries() -> BTreeSet<String> {
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
-    let code = maps.lines().filter(|line| line.contains(" r-xp "));
-    code.filter_map(|line| Some(line[line.find('/')?..].to_owned())).collect()
-}
-
-/// The definition that the program would have used without us.
-pub fn symbol(name: &CStr) -> Handle {
-    const NEXT: Handle = usize::MAX as Handle;
-    const IF_LOADED: c_int = 1 | 4;
-    // SAFETY: the name is a C string, and the handle is the loader's.
-    let find = |library: Handle| Some(unsafe { dlsym(library, name.as_ptr()) }).filter(|found| !found.is_null());
-    // SAFETY: the same, and no library is newly loaded.
-    let open = |path: CString| Some(unsafe { dlopen(path.as_ptr(), IF_LOADED) }).filter(|library| !library.is_null());
-    // Bindings such as Python's load their libraries out of the global scope.
-    let in_private = || {
-        let is_own =
-            |path: &String| path.rsplit('/').next().is_some_and(|file| file.contains("ggml") || file.contains("llama"));
-        let paths = libraries().into_iter().filter(|path| path.contains(".so") && is_own(path));
-        paths.filter_map(|path| open(CString::new(path).ok()?)).find_map(find)
-    };
-    find(NEXT).or_else(in_private).unwrap_or(null_mut())
-}
-
 /// The function that a hook takes the place of, as a pointer of this type. `None` while nothing defines it.
 macro_rules! real {
     ($name:expr, $signature:ty) => {{
         static FOUND: std::sync::atomic::AtomicPtr<std::ffi::c_void> =
             std::sync::atomic::AtomicPtr::new(std::ptr::null_mut());
         if FOUND.load(std::sync::atomic::Ordering::Relaxed).is_null() {
-            FOUND.store($crate::ggml::symbol($name), std::sync::atomic::Ordering::Relaxed);
+            FOUND.store($crate::system::symbol($name), std::sync::atomic::Ordering::Relaxed);
         }
         std::mem::transmute::<$crate::ggml::Handle, Option<$signature>>(
             FOUND.load(std::sync::atomic::Ordering::Relaxed),
@@ -191,16 +160,15 @@ impl Table {
 /// The path of libggml, its version and its commit.
 pub fn build(api: &Api) -> (Vec<u8>, String, String) {
     static BUILD: OnceLock<(Vec<u8>, String, String)> = OnceLock::new();
-    // SAFETY: both functions take nothing and give a C string, and `dladdr` has room for its four pointers.
+    // SAFETY: both functions take nothing and give a C string.
     let find = || unsafe {
-        let mut info = [std::ptr::null(); 4];
         let registry = Some(symbol(c"ggml_backend_load_all")).filter(|found| !found.is_null());
-        dladdr(registry.unwrap_or(api.nbytes as Handle), &mut info);
+        let library = system::library_at(registry.unwrap_or(api.nbytes as Handle));
         let [version, commit] = [c"ggml_version", c"ggml_commit"].map(|name| {
             let function = std::mem::transmute::<Handle, Option<unsafe extern "C" fn() -> *const c_char>>(symbol(name));
             function.map(|function| text(function())).unwrap_or_default()
         });
-        (bytes(info[0]), version, commit)
+        (library, version, commit)
     };
     BUILD.get_or_init(find).clone()
 }

@@ -1,124 +1,30 @@
-//! The tap: a library that `conform trace` and `conform diagnose` preload into a llama.cpp program.
+//! The tap: a library that `conform trace` and `conform diagnose` load into a llama.cpp program.
 //!
 //! It takes the place of the scheduler's entry point and sets the scheduler's own callback, so it needs none of
 //! llama.cpp's structures, which keep changing. If conform goes away, the program runs on as if nothing were there.
-#![cfg(target_os = "linux")]
+#![cfg(any(target_os = "linux", target_os = "macos", all(windows, target_arch = "x86_64")))]
 
 mod batch;
 mod digest;
 mod files;
 mod ggml;
+mod graphs;
 mod link;
 mod outputs;
 mod requests;
 mod sampler;
+mod system;
 mod watch;
 mod wire;
 mod writes;
 
-use std::{
-    ffi::{OsStr, c_char, c_int},
-    fs,
-    os::unix::ffi::{OsStrExt, OsStringExt},
-    sync::{Mutex, Once},
-};
-
-use ggml::{Api, Handle, real};
-use link::{Inside, LINK, Link, MODE, Mode};
-use watch::Compute;
-use wire::{Bytes, Event, Process, Wire};
-
-static MODELS: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
-
-fn models() -> Vec<Vec<u8>> {
-    MODELS.lock().map(|models| models.clone()).unwrap_or_default()
-}
-
-fn process(api: &Api) -> Process {
-    let [arguments, environment] =
-        ["cmdline", "environ"].map(|name| fs::read(format!("/proc/self/{name}")).unwrap_or_default());
-    let (library, version, _) = ggml::build(api);
-    Process { arguments, environment, libraries: ggml::libraries().into_iter().collect(), library, version }
-}
-
-/// Tells `conform diagnose` that a graph begins.
-unsafe fn announce(api: &Api, link: &Link, scheduler: Handle, graph: Handle) {
-    static INTRODUCTION: Once = Once::new();
-    INTRODUCTION.call_once(|| _ = Event::Introduced { process: process(api) }.send(link.get_ref()));
-    outputs::begin(scheduler);
-    // SAFETY: as the caller vouches.
-    _ = Event::Began { batch: unsafe { batch::describe(api, graph) } }.send(link.get_ref());
-}
-
-/// Takes the place of ggml's function of this name.
-///
-/// # Safety
-/// As for that function.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ggml_backend_sched_graph_compute_async(scheduler: Handle, graph: Handle) -> c_int {
-    let _inside = Inside::enter();
-    // SAFETY: the arguments are passed on as they came.
-    unsafe {
-        let compute = real!(c"ggml_backend_sched_graph_compute_async", Compute);
-        let (Some(compute), Ok(mut guard)) = (compute, LINK.lock()) else { return -1 };
-        let Some((api, link)) = ggml::api().zip(guard.as_mut()) else { return compute(scheduler, graph) };
-        if *MODE != Mode::Trace {
-            announce(api, link, scheduler, graph);
-        }
-        let status = if *MODE == Mode::Quiet {
-            drop(guard);
-            compute(scheduler, graph)
-        } else {
-            let (status, is_served) = watch::graph(api, link, compute, scheduler, graph);
-            guard.take_if(|_| !is_served);
-            drop(guard);
-            status
-        };
-        if *MODE != Mode::Trace
-            && let Ok(Some(link)) = LINK.lock().as_deref()
-        {
-            _ = Event::Ended { status }.send(link.get_ref());
-        }
-        status
-    }
-}
-
-/// Takes the place of ggml's, whose own call of the function above may not go through the loader.
-///
-/// # Safety
-/// As for that function.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ggml_backend_sched_graph_compute(scheduler: Handle, graph: Handle) -> c_int {
-    // SAFETY: this is what ggml's does.
-    unsafe {
-        let status = ggml_backend_sched_graph_compute_async(scheduler, graph);
-        outputs::ggml_backend_sched_synchronize(scheduler);
-        status
-    }
-}
-
-/// `gguf_init_params`.
-#[repr(C)]
-pub struct InitParams(bool, Handle);
-
-/// Notes which files the weights come from: repacked ones cannot be read back.
-///
-/// # Safety
-/// As for ggml's function of this name.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn gguf_init_from_file(path: *const c_char, params: InitParams) -> Handle {
-    // SAFETY: this is the function's signature, and the path is a C string.
-    unsafe {
-        let absolute = std::path::absolute(OsStr::from_bytes(&ggml::bytes(path))).unwrap_or_default();
-        let name = absolute.into_os_string().into_vec();
-        if let Ok(mut models) = MODELS.lock()
-            && !models.contains(&name)
-        {
-            models.push(name.clone());
-            let _inside = Inside::enter();
-            link::note(&Event::Opened { path: Bytes(name) });
-        }
-        let real = real!(c"gguf_init_from_file", unsafe extern "C" fn(*const c_char, InitParams) -> Handle);
-        real.map_or(std::ptr::null_mut(), |real| real(path, params))
-    }
+// On Linux a hook needs only its name. Elsewhere one that is missing here is dead code, which the linter reports.
+#[cfg(not(target_os = "linux"))]
+system::install! {
+    graphs: ggml_backend_sched_graph_compute_async ggml_backend_sched_graph_compute gguf_init_from_file;
+    outputs: ggml_backend_tensor_get ggml_backend_tensor_get_async ggml_backend_sched_synchronize;
+    requests: listen recv send;
+    sampler: llama_get_logits_ith llama_sampler_accept;
+    writes: ggml_backend_buffer_clear ggml_backend_buffer_free ggml_backend_tensor_set ggml_backend_tensor_memset
+        ggml_backend_tensor_copy ggml_backend_tensor_set_async ggml_backend_tensor_copy_async ggml_backend_tensor_set_2d;
 }

@@ -3,19 +3,15 @@
 use std::{
     cell::Cell,
     io::BufReader,
-    os::{
-        linux::net::SocketAddrExt,
-        unix::{
-            ffi::OsStrExt,
-            net::{SocketAddr, UnixStream},
-        },
-    },
     sync::{LazyLock, Mutex},
 };
 
-use crate::wire::{self, Event, Wire};
+use crate::{
+    system::{self, Stream},
+    wire::{self, Event, Wire},
+};
 
-pub type Link = BufReader<UnixStream>;
+pub type Link = BufReader<Stream>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -30,9 +26,8 @@ pub static MODE: LazyLock<Mode> = LazyLock::new(|| match std::env::var(wire::MOD
     _ => Mode::Trace,
 });
 
-fn connect() -> Option<UnixStream> {
-    let address = SocketAddr::from_abstract_name(std::env::var_os(wire::SOCKET)?.as_bytes()).ok()?;
-    UnixStream::connect_addr(&address).ok()
+fn connect() -> Option<Stream> {
+    system::connect(&std::env::var_os(wire::SOCKET)?).ok()
 }
 
 /// Held for the whole of a watched graph, so that contexts on several threads take turns.
@@ -40,7 +35,7 @@ pub static LINK: LazyLock<Mutex<Option<Link>>> = LazyLock::new(|| Mutex::new(con
 
 /// Tells `conform diagnose` of something that needs no answer.
 pub fn note(event: &Event) {
-    static NOTES: LazyLock<Mutex<Option<UnixStream>>> = LazyLock::new(|| Mutex::new(connect()));
+    static NOTES: LazyLock<Mutex<Option<Stream>>> = LazyLock::new(|| Mutex::new(connect()));
     if *MODE != Mode::Trace
         && let Ok(Some(stream)) = NOTES.lock().as_deref()
     {

@@ -134,7 +134,7 @@ unsafe fn deliver(fetches: &[Fetch]) {
 
 /// # Safety
 /// As for ggml's function of this name.
-#[unsafe(no_mangle)]
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
 pub unsafe extern "C" fn ggml_backend_tensor_get(tensor: Tensor, data: *mut u8, offset: usize, len: usize) {
     let inside = Inside::enter();
     // SAFETY: the arguments are passed on as they came, and the rows are there when ggml returns.
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn ggml_backend_tensor_get(tensor: Tensor, data: *mut u8, 
 
 /// # Safety
 /// As for ggml's function of this name.
-#[unsafe(no_mangle)]
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
 pub unsafe extern "C" fn ggml_backend_tensor_get_async(
     backend: Handle,
     tensor: Tensor,
@@ -176,7 +176,7 @@ pub unsafe extern "C" fn ggml_backend_tensor_get_async(
 
 /// # Safety
 /// As for ggml's function of this name.
-#[unsafe(no_mangle)]
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
 pub unsafe extern "C" fn ggml_backend_sched_synchronize(scheduler: Handle) {
     let inside = Inside::enter();
     // SAFETY: the argument is passed on as it came, and then all that was fetched has arrived.

@@ -31,7 +31,7 @@ pub fn note(logits: Logits) {
 
 /// # Safety
 /// As for llama.cpp's function of this name.
-#[unsafe(no_mangle)]
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
 pub unsafe extern "C" fn llama_get_logits_ith(context: Handle, index: i32) -> Handle {
     // SAFETY: the arguments are passed on as they came.
     let logits = unsafe {
@@ -46,7 +46,7 @@ pub unsafe extern "C" fn llama_get_logits_ith(context: Handle, index: i32) -> Ha
 
 /// # Safety
 /// As for llama.cpp's function of this name.
-#[unsafe(no_mangle)]
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
 pub unsafe extern "C" fn llama_sampler_accept(sampler: Handle, token: i32) {
     if let Some((graph, row)) = READ.take()
         && let Ok(Some(link)) = LINK.lock().as_deref()

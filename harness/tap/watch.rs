@@ -167,7 +167,7 @@ pub unsafe fn graph(
     // SAFETY: the arguments are passed on as they came. The callback is taken back before `watch` goes.
     unsafe {
         (api.backend_sched_synchronize)(scheduler);
-        let (table, listing) = ggml::list(api, scheduler, graph, crate::models());
+        let (table, listing) = ggml::list(api, scheduler, graph, crate::graphs::models());
         let (marks, kept, piece) = Default::default();
         let mut watch = Watch { api, link, scheduler, table, marks, kept, piece, is_lost: false };
         let (mut event, mut last) = (Event::Start { graph: listing }, None);

@@ -3,9 +3,12 @@
 //! The tap knows nothing of ops. It lists each graph, stops where it is told to, and reads and writes tensors. After
 //! each [`Event`] it obeys [`Order`]s until it is told to resume.
 
-use std::io::{self, Read, Write};
+use std::{
+    ffi::OsString,
+    io::{self, Read, Write},
+};
 
-/// The variable that holds the abstract name of conform's socket.
+/// The variable that says where conform listens: a socket's abstract name on Linux, its path on macOS, a pipe on Windows.
 pub const SOCKET: &str = "CONFORM_TAP_SOCKET";
 
 /// The variable that is set for `conform diagnose`, to [`QUIET`] or [`WATCHED`]. Only then come the events after `Done`.
@@ -29,6 +32,14 @@ pub const BEFORE: u8 = 1;
 pub const AFTER: u8 = 2;
 /// Any mark makes the scheduler wait for each of its splits. This one does nothing else.
 pub const WAIT: u8 = 4;
+
+/// A path or a word that was sent as bytes. On Windows those are UTF-8, as ggml's own paths are.
+pub fn os_string(bytes: &[u8]) -> OsString {
+    #[cfg(unix)]
+    return std::os::unix::ffi::OsStringExt::from_vec(bytes.to_vec());
+    #[cfg(windows)]
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
 
 /// Something that can be sent. The tap has no crates to do that with.
 pub trait Wire: Sized {

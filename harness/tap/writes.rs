@@ -23,7 +23,7 @@ macro_rules! hooks {
     ($($name:ident($symbol:literal; $($argument:ident: $kind:ty),*) => $buffer:expr;)*) => {$(
         /// # Safety
         /// As for ggml's function of this name.
-        #[unsafe(no_mangle)]
+        #[cfg_attr(target_os = "linux", unsafe(no_mangle))]
         pub unsafe extern "C" fn $name($($argument: $kind),*) {
             let inside = Inside::enter();
             // SAFETY: the arguments are valid for ggml, and are passed on as they came.

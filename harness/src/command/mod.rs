@@ -5,7 +5,6 @@ mod cli;
 mod completions;
 mod conclusion;
 mod devices;
-#[cfg(target_os = "linux")]
 mod diagnose;
 mod diff;
 mod exit;
@@ -22,7 +21,6 @@ mod selftest;
 mod session;
 mod site;
 mod sweep;
-#[cfg(target_os = "linux")]
 mod trace;
 mod triage;
 
@@ -42,14 +40,8 @@ fn dispatch() -> Result<Exit, Error> {
         Command::Run(arguments) => run::run(*arguments),
         Command::Hunt(arguments) => hunt::hunt(&arguments),
         Command::Triage(arguments) => triage::triage(*arguments),
-        #[cfg(target_os = "linux")]
         Command::Trace(arguments) => trace::trace(&arguments),
-        #[cfg(target_os = "linux")]
         Command::Diagnose(arguments) => diagnose::diagnose(&arguments),
-        #[cfg(not(target_os = "linux"))]
-        Command::Trace(_) | Command::Diagnose(_) => {
-            Err(Error::CannotTest("watching a program works only on Linux; `conform triage` works here".to_owned()))
-        }
         Command::Report(arguments) => report::report(&arguments),
         Command::Baseline(arguments) => baseline::baseline(&arguments),
         Command::Diff(arguments) => diff::diff(&arguments),

@@ -3,7 +3,6 @@
 pub(crate) mod axis;
 mod cause;
 mod conditions;
-#[cfg(target_os = "linux")]
 pub(crate) mod diagnose;
 mod dump;
 mod experiment;
@@ -14,7 +13,6 @@ mod recorded;
 pub(crate) mod reproduce;
 mod shrink;
 pub(crate) mod sweep;
-#[cfg(target_os = "linux")]
 pub(crate) mod traced;
 
 use std::{

@@ -135,7 +135,6 @@ fn digest(header: &[u8], inputs: &[Input]) -> String {
 }
 
 /// Writes a recorded problem. `node` says where it came from.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only `trace` saves one"))]
 pub(crate) fn save(path: &Path, problem: &Problem, node: &str, worst: [usize; 4]) -> io::Result<()> {
     let header = serde_json::to_string(&Header {
         node: node.to_owned(),

@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     ops::Range,
-    os::unix::fs::FileExt,
     path::PathBuf,
     sync::atomic::{AtomicU64, Ordering},
     time::Instant,
@@ -14,6 +13,7 @@ use conform_reference::decode;
 use rayon::prelude::*;
 
 use super::gguf::{Header, Tensor, Unreadable};
+use crate::system;
 
 /// A tensor is read in pieces of about so many values.
 const PIECE_VALUES: usize = 1 << 19;
@@ -77,7 +77,7 @@ struct Stored<'a> {
 impl Stored<'_> {
     fn read(&self, bytes: Range<usize>) -> Option<Vec<u8>> {
         let mut read = vec![0; bytes.len()];
-        self.file.read_exact_at(&mut read, self.tensor.offset + bytes.start as u64).ok().map(|()| read)
+        system::read_at(self.file, &mut read, self.tensor.offset + bytes.start as u64).ok().map(|()| read)
     }
 
     fn piece_len(&self) -> usize {

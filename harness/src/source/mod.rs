@@ -1,7 +1,6 @@
 //! Where cases come from: suites and ids, the hunt, bundles, logs of `test-backend-ops`, and a reporter's model and flags.
 
 pub(crate) mod bundle;
-#[cfg(target_os = "linux")]
 pub(crate) mod damage;
 pub(crate) mod gguf;
 pub(crate) mod hunt;

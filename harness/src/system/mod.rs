@@ -1,4 +1,4 @@
-//! What depends on the operating system. Outside this module only `watch` does, which is built on Linux alone.
+//! What depends on the operating system. Outside this module only `watch::host` and the tap do.
 
 pub(crate) mod machine;
 pub(crate) mod privacy;
@@ -6,6 +6,8 @@ mod process;
 mod resources;
 
 use std::{
+    fs::File,
+    io,
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -26,28 +28,26 @@ pub(crate) fn interrupted() -> bool {
 }
 
 /// For an interrupt that has done its work. A request to terminate stands.
-#[cfg(target_os = "linux")]
 pub(crate) fn forget_interrupt() {
     INTERRUPTED.store(terminated(), Ordering::Relaxed);
 }
 
-#[cfg(target_os = "linux")]
 static TERMINATED: AtomicBool = AtomicBool::new(false);
 
 /// After [`catch_interrupts`], has SIGTERM and SIGHUP set [`terminated`] too. That handler is not told its signal.
-#[cfg(target_os = "linux")]
 pub(crate) fn tell_termination_apart() {
+    #[cfg(unix)]
     extern "C" fn note(_signal: libc::c_int) {
         TERMINATED.store(true, Ordering::Relaxed);
         INTERRUPTED.store(true, Ordering::Relaxed);
     }
+    #[cfg(unix)]
     for signal in [libc::SIGTERM, libc::SIGHUP] {
         // SAFETY: the handler only stores to atomics.
         unsafe { libc::signal(signal, note as *const () as libc::sighandler_t) };
     }
 }
 
-#[cfg(target_os = "linux")]
 pub(crate) fn terminated() -> bool {
     TERMINATED.load(Ordering::Relaxed)
 }
@@ -71,6 +71,18 @@ pub(crate) fn account() -> Option<String> {
     }
     #[cfg(not(unix))]
     std::env::var("USERNAME").ok()
+}
+
+/// Fills a buffer from a place in a file, which other threads may be reading too.
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset);
+    // Only a file's end makes a read short there.
+    #[cfg(windows)]
+    (0..).zip(buffer.chunks_mut(1 << 30)).try_for_each(|(at, part)| {
+        let len = std::os::windows::fs::FileExt::seek_read(file, part, offset + (at << 30))?;
+        if len == part.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    })
 }
 
 /// Reports write `~` for the home folder, and not every shell expands it.

@@ -67,11 +67,25 @@ pub(crate) fn die_quietly() {
 
 /// The cause of a death by a signal that a kernel can bring on.
 #[cfg(unix)]
-pub(crate) fn fault(signal: i32) -> Option<&'static str> {
+fn fault(signal: i32) -> Option<&'static str> {
     match signal {
         libc::SIGABRT => Some("abort"),
         libc::SIGSEGV | libc::SIGBUS => Some("segfault"),
         libc::SIGILL => Some(ILLEGAL_INSTRUCTION),
+        _ => None,
+    }
+}
+
+/// The cause of a program's end, if a kernel can have brought that on.
+pub(crate) fn crash(status: ExitStatus) -> Option<&'static str> {
+    // A shell in between reports a signal as 128 more.
+    #[cfg(unix)]
+    return fault(std::os::unix::process::ExitStatusExt::signal(&status).or(status.code().map(|code| code - 128))?);
+    #[cfg(windows)]
+    match status.code()? as u32 {
+        3 | 0xC000_0409 => Some("abort"),
+        0xC000_0005 => Some("segfault"),
+        0xC000_001D => Some(ILLEGAL_INSTRUCTION),
         _ => None,
     }
 }
@@ -85,11 +99,8 @@ pub(crate) fn describe_death(status: ExitStatus) -> (&'static str, String) {
         return (cause, format!("the worker was ended by {status}"));
     }
     #[cfg(windows)]
-    match status.code().map(|code| code as u32) {
-        Some(3 | 0xC000_0409) => return ("abort", format!("the worker aborted, with {status}")),
-        Some(0xC000_0005) => return ("segfault", format!("the worker was ended by {status}")),
-        Some(0xC000_001D) => return (ILLEGAL_INSTRUCTION, format!("the worker was ended by {status}")),
-        _ => {}
+    if let Some(cause) = crash(status) {
+        return (cause, format!("the worker was ended by {status}"));
     }
     ("exit", format!("the worker ended with {status}"))
 }

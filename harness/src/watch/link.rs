@@ -1,9 +1,8 @@
 //! conform's end of the socket: orders, and tensors read through them.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufReader, Read, Write},
     ops::Range,
-    os::unix::net::UnixStream,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -14,6 +13,7 @@ use conform_reference::Unjudged;
 use super::{
     gap::Gap,
     graph::Graph,
+    host::{self, Stream, Tap},
     wire::{Event, Order, Page, Tensor, Wire},
 };
 
@@ -66,14 +66,17 @@ impl Pulse {
 }
 
 pub(super) struct Link {
-    stream: BufReader<UnixStream>,
+    stream: BufReader<Stream>,
     pulse: Pulse,
     is_busy: bool,
 }
 
 impl Link {
-    pub fn new(stream: UnixStream) -> Link {
-        Link { stream: BufReader::with_capacity(1 << 16, stream), pulse: Pulse::new(), is_busy: false }
+    /// That of a process which has called, if one waits, and a handle to hang up with.
+    pub fn accept(tap: &Tap) -> Option<(Link, Stream)> {
+        let stream = tap.accept()?;
+        let reader = BufReader::with_capacity(1 << 16, stream.try_clone().ok()?);
+        Some((Link { stream: reader, pulse: Pulse::new(), is_busy: false }, stream))
     }
 
     pub fn with_pulse(self, pulse: Pulse) -> Link {
@@ -82,9 +85,7 @@ impl Link {
 
     /// Whether the program has nothing to say for this long.
     pub fn is_idle(&mut self, time: Duration) -> io::Result<bool> {
-        self.stream.get_ref().set_read_timeout(Some(time))?;
-        let is_idle = self.stream.fill_buf().is_err();
-        self.stream.get_ref().set_read_timeout(None).map(|()| is_idle)
+        host::is_idle(&mut self.stream, time)
     }
 
     pub fn event(&mut self) -> io::Result<Event> {

@@ -14,6 +14,7 @@ mod fusion;
 mod gap;
 mod graph;
 pub(crate) mod groups;
+mod host;
 mod judge;
 mod ledger;
 mod link;
@@ -29,8 +30,9 @@ mod wire;
 use std::ops::RangeInclusive;
 
 pub(crate) use graph::{Site, op_name};
+pub(crate) use host::Unwatchable;
 pub(crate) use ledger::{Ledger, Notice};
-pub(crate) use program::{Ending, Unwatchable, run};
+pub(crate) use program::{Ending, run};
 
 /// Where a graph is also computed with fewer stops, to be compared.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,8 +1,6 @@
 //! Follows one process through its graphs.
 
-use std::{
-    collections::HashMap, ffi::OsStr, io, ops::RangeInclusive, os::unix::ffi::OsStrExt, sync::Mutex, time::Duration,
-};
+use std::{collections::HashMap, io, ops::RangeInclusive, sync::Mutex, time::Duration};
 
 use conform_ops::Op;
 use conform_reports::Node;
@@ -142,7 +140,9 @@ impl Watcher<'_> {
         let Event::Start { graph: listing } = self.link.event()? else { return Err(io::ErrorKind::InvalidData.into()) };
         self.models.open(&listing.models);
         let mut ledger = self.queue.ledger();
-        ledger.library.get_or_insert_with(|| (OsStr::from_bytes(&listing.library).into(), listing.version.clone()));
+        ledger
+            .library
+            .get_or_insert_with(|| (super::wire::os_string(&listing.library).into(), listing.version.clone()));
         let graph = Graph::new(listing, ledger.count_graph());
         let tokens = ledger.count_tokens(graph.tokens());
         let holds = |span: &RangeInclusive<u64>| *span.start() < tokens.end && tokens.start <= *span.end();

@@ -5,11 +5,9 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    ffi::OsStr,
     fs::File,
     io,
     ops::Range,
-    os::unix::{ffi::OsStrExt, fs::FileExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -23,6 +21,7 @@ use super::{
     link::{Link, dtype, is_dense, is_readable},
 };
 use crate::source::gguf::{Header, Tensor};
+use crate::system;
 
 /// How much of a tensor must be as in a file for that file to be its source.
 const SAMPLE_BYTES: usize = 4096;
@@ -62,7 +61,7 @@ impl Weights {
                     .chunks_mut(row)
                     .zip(first..)
                     .for_each(|(part, at)| part.copy_from_slice(whole.decodable_row(0, at).1)),
-                Source::File(file, offset) => file.read_exact_at(part, offset + (first * row) as u64)?,
+                Source::File(file, offset) => system::read_at(file, part, offset + (first * row) as u64)?,
             }
         }
         Ok(Input::new("w", layout, vec![bytes]).weight())
@@ -80,7 +79,7 @@ pub(super) struct Models {
 
 impl Models {
     pub fn open(&mut self, paths: &[Vec<u8>]) {
-        for path in paths.iter().filter_map(|path| Path::new(OsStr::from_bytes(path)).canonicalize().ok()) {
+        for path in paths.iter().filter_map(|path| Path::new(&super::wire::os_string(path)).canonicalize().ok()) {
             // What is no model, or cannot be read, leaves its weights to be read back.
             let Some((file, header)) = self.seen.insert(path.clone()).then(|| Header::open(&path).ok()).flatten()
             else {
@@ -107,7 +106,7 @@ impl Models {
         if is_readable(graph.tensor(index)) && found.len() > usize::from(self.is_trusted) {
             let own = link.pieces(graph, index, &[0], SAMPLE_BYTES.min(layout.bytes()))?;
             let mut theirs = vec![0; own.len()];
-            found.retain(|(file, stored)| file.read_exact_at(&mut theirs, stored.offset).is_ok() && theirs == own);
+            found.retain(|(file, stored)| system::read_at(file, &mut theirs, stored.offset).is_ok() && theirs == own);
         }
         Ok(if let [(file, stored)] = found[..] { Some(Source::File(Arc::clone(file), stored.offset)) } else { None })
     }

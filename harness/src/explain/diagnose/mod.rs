@@ -80,7 +80,7 @@ fn undecided(summary: String, next: &str) -> Diagnosis {
 /// The user's command. What they type reaches the program through a pipe, so the terminal does the editing.
 fn invocation(words: &[OsString]) -> Invocation {
     let is_chat =
-        Path::new(&words[0]).file_name().is_some_and(|name| name == "llama-cli" || name == "llama-completion");
+        Path::new(&words[0]).file_stem().is_some_and(|name| name == "llama-cli" || name == "llama-completion");
     let simple = (is_chat && std::io::stdin().is_terminal()).then(|| "--simple-io".into());
     Invocation { words: words.iter().cloned().chain(simple).collect(), variables: Vec::new() }
 }

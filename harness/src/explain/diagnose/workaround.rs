@@ -129,9 +129,10 @@ impl Controls {
     pub fn of(invocation: &Invocation, program: &Program) -> Controls {
         let name = program.words.first().map(|word| file_name(Path::new(word))).unwrap_or_default();
         // Drivers and libraries of linear algebra are large, and know nothing of ggml.
-        let foreign = ["libcublas", "libcuda", "libmkl", "libLLVM", "librocblas", "libnv", "libicu", "memfd:"];
-        let own =
-            program.libraries.iter().filter(|path| !foreign.iter().any(|start| file_name(path).starts_with(start)));
+        let foreign =
+            ["cublas", "cuda", "mkl", "LLVM", "rocblas", "hipblas", "amd", "nv", "icu", "memfd:", "conform-tap"];
+        let is_foreign = |name: String| foreign.iter().any(|start| name.trim_start_matches("lib").starts_with(start));
+        let own = program.libraries.iter().filter(|path| !is_foreign(file_name(path)));
         let named =
             own.flat_map(|path| variables(path).into_iter().flatten().map(|variable| (variable, file_name(path))));
         let switches: BTreeSet<(String, String)> = named.collect();

@@ -12,8 +12,11 @@ const MAX_BYTES: usize = 64 << 20;
 
 /// The threads here are not waited for, since a terminal may never say anything.
 pub(super) fn pass_on(mut program: ChildStdin) -> Arc<Mutex<Vec<u8>>> {
+    #[cfg(unix)]
     // SAFETY: ignoring a signal needs no handler. In a shell's background, reading then fails and does not stop us.
-    unsafe { libc::signal(libc::SIGTTIN, libc::SIG_IGN) };
+    unsafe {
+        libc::signal(libc::SIGTTIN, libc::SIG_IGN)
+    };
     let kept = Arc::new(Mutex::new(Vec::new()));
     let own = Arc::clone(&kept);
     thread::spawn(move || {

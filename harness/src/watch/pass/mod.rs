@@ -3,7 +3,6 @@
 //! The first is undisturbed. Every later one repeats its input and its requests, and is made to choose its tokens, whatever
 //! the sampler and the seed. So all compute the same thing, and their results can be compared row by row.
 
-mod family;
 mod history;
 mod input;
 mod recording;

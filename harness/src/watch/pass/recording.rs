@@ -2,9 +2,8 @@
 
 use std::{
     collections::HashMap,
-    ffi::{OsStr, OsString},
+    ffi::OsString,
     ops::Range,
-    os::unix::ffi::OsStrExt,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -15,7 +14,7 @@ use super::{
     history::{History, Key, extended},
     requests::Traffic,
 };
-use crate::watch::wire::{Batch, Bytes, Order, Process};
+use crate::watch::wire::{Batch, Bytes, Order, Process, os_string};
 
 /// A row that is this long has a value for each token of a vocabulary.
 const LEAST_VOCABULARY: usize = 16_384;
@@ -53,10 +52,10 @@ impl From<Process> for Program {
         let variables = environment.split('\0').filter(|one| one.starts_with("LLAMA_") || one.starts_with("GGML_"));
         let pairs = variables.filter_map(|one| one.split_once('='));
         Program {
-            words: words.map(|word| OsStr::from_bytes(word).to_owned()).collect(),
+            words: words.map(os_string).collect(),
             variables: pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
             libraries: process.libraries.into_iter().map(PathBuf::from).collect(),
-            library: OsStr::from_bytes(&process.library).into(),
+            library: os_string(&process.library).into(),
             version: process.version,
         }
     }

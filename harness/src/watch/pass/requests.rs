@@ -4,7 +4,6 @@ use std::{
     collections::HashMap,
     io::{self, Read, Write},
     net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream},
-    os::unix::net::UnixStream,
     thread,
     time::Duration,
 };
@@ -100,7 +99,11 @@ impl<T: Read + Write> Stream for T {}
 
 /// `address` is where the rerun's own server listens.
 fn connect(address: &str) -> io::Result<Box<dyn Stream>> {
-    let Ok(mut address) = address.parse::<SocketAddr>() else { return Ok(Box::new(UnixStream::connect(address)?)) };
+    #[cfg(unix)]
+    if address.parse::<SocketAddr>().is_err() {
+        return Ok(Box::new(std::os::unix::net::UnixStream::connect(address)?));
+    }
+    let mut address = address.parse::<SocketAddr>().map_err(io::Error::other)?;
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }

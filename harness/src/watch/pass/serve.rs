@@ -1,9 +1,7 @@
 //! Answers one connection of the tap, and records what it tells.
 
 use std::{
-    ffi::OsString,
     io,
-    os::unix::ffi::OsStringExt,
     sync::{Mutex, MutexGuard},
     time::Instant,
 };
@@ -99,7 +97,7 @@ impl Server<'_> {
             state.last_event = Instant::now();
             match event {
                 Event::Introduced { process } => _ = state.recording.program.get_or_insert(process.into()),
-                Event::Opened { path } => state.recording.models.push(OsString::from_vec(path.0).into()),
+                Event::Opened { path } => state.recording.models.push(wire::os_string(&path.0).into()),
                 Event::Listening { address } => _ = state.recording.traffic.address.get_or_insert(address),
                 Event::Received { connection, bytes } => state.recording.traffic.received(connection, &bytes.0),
                 Event::Sent { connection, len } => state.recording.traffic.sent(connection, len),

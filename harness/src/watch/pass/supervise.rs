@@ -3,30 +3,24 @@
 use std::{
     fs::{self, File},
     io::{self, IsTerminal},
-    net::Shutdown,
-    os::unix::{
-        fs::FileTypeExt,
-        process::{CommandExt, ExitStatusExt},
-    },
     path::Path,
-    process::{Child, ExitStatus, Stdio},
+    process::{Command, ExitStatus, Stdio},
     sync::Mutex,
     thread,
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use tempfile::TempDir;
 
 use super::{
-    End, Pass, Recording, Role, family, input, requests,
+    End, Pass, Recording, Role, input, requests,
     serve::{Server, State},
 };
 use crate::{
     system,
     watch::{
-        link::Pulse,
-        program::{SIGNALS, Tap, Unwatchable},
+        host::{self, Family, Standing, Tap, URGES, Unwatchable, Urge},
+        link::{Link, Pulse},
         wire,
     },
 };
@@ -37,11 +31,11 @@ const GRAPH_PATIENCE: Duration = Duration::from_secs(30);
 /// A rerun of a run that broke down shows by this many more rows that it gets past that place.
 const ROWS_BEYOND: usize = 8;
 
-/// Starts a pass. The folder is for the files that a rerun writes.
-fn start(pass: &Pass, tap: &Tap) -> io::Result<(Child, Option<TempDir>)> {
-    let mut command = tap.command(&pass.invocation.words)?;
+/// The folder is for the files that a rerun writes.
+fn command(pass: &Pass, tap: &Tap) -> io::Result<(Command, Option<TempDir>)> {
+    let mut command = tap.command(&pass.invocation.words);
     command.env(wire::MODE, if pass.observer.is_some() { wire::WATCHED } else { wire::QUIET });
-    command.process_group(0).stdin(Stdio::piped());
+    command.stdin(Stdio::piped());
     for (name, value) in &pass.invocation.variables {
         match value {
             Some(value) => command.env(name, value),
@@ -62,14 +56,11 @@ fn start(pass: &Pass, tap: &Tap) -> io::Result<(Child, Option<TempDir>)> {
             command.env(wire::SCRATCH, std::path::absolute(folder.path())?).stdout(log.try_clone()?).stderr(log);
         }
     }
-    family::adopt_orphans();
-    Ok((command.spawn()?, scratch))
+    Ok((command, scratch))
 }
 
 fn end_of(status: ExitStatus) -> End {
-    // A shell in between reports a signal as 128 more.
-    let signal = status.signal().or(status.code().map(|code| code - 128));
-    match signal.and_then(system::fault) {
+    match system::crash(status) {
         _ if status.success() => End::Well,
         Some(cause) => End::Crashed(cause, format!("the program ended with {status}")),
         None => End::Failed(format!("the program ended with {status}")),
@@ -87,8 +78,7 @@ fn has_reached(state: &State, horizon: &Recording) -> bool {
 struct Supervisor<'a> {
     role: &'a Role<'a>,
     patience: Duration,
-    tap: &'a Tap,
-    group: Pid,
+    family: Family<'a>,
     pulse: Pulse,
     /// When it last read much, and how much it had read by then.
     reading: (Instant, u64),
@@ -106,7 +96,7 @@ impl Supervisor<'_> {
         if (is_first && has_user && state.computing == 0) || silence < patience {
             return false;
         }
-        let moved = family::moved(self.tap);
+        let moved = self.family.moved();
         let earlier = std::mem::replace(&mut self.reading, (Instant::now(), moved)).1;
         // Starting any program reads a few.
         moved < earlier + 16
@@ -115,11 +105,11 @@ impl Supervisor<'_> {
     /// Passes Ctrl-C on, and insists if the program does not end.
     fn interrupt(&mut self) {
         let (since, sent) = self.interrupt.get_or_insert_with(|| {
-            _ = kill_process_group(self.group, Signal::INT);
+            self.family.urge(Urge::Interrupt);
             (Instant::now(), 0)
         });
-        if let Some((_, signal)) = SIGNALS.get(*sent).filter(|(after, _)| since.elapsed() > *after) {
-            _ = kill_process_group(self.group, *signal);
+        if let Some((_, urge)) = URGES.get(*sent).filter(|(after, _)| since.elapsed() > *after) {
+            self.family.urge(*urge);
             *sent += 1;
         }
     }
@@ -140,23 +130,18 @@ impl Supervisor<'_> {
         }
         self.hangs(state).then_some(End::Hung)
     }
-
-    /// It is not waited for yet, so that its number stays that of its group.
-    fn has_ended(&self) -> bool {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        !matches!(waitid(WaitId::Pid(self.group), options), Ok(None))
-    }
 }
 
 /// Runs one pass to its end.
 pub(crate) fn run(pass: Pass) -> Result<Recording, Unwatchable> {
     let (program, started) = (&pass.invocation.words[0], Instant::now());
-    let failure = |error: io::Error| Unwatchable::Start(program.to_string_lossy().into_owned(), error);
+    let failure = |error: io::Error| Unwatchable::start(program, error);
     let tap = Tap::for_program(program)?;
-    let (mut child, _scratch) = start(&pass, &tap).map_err(failure)?;
+    let (command, _scratch) = command(&pass, &tap).map_err(failure)?;
     let Pass { role, observer, patience, .. } = pass;
     let first = if let Role::Repeat { first, .. } = role { Some(first) } else { None };
-    let stdin = child.stdin.take().expect("it is piped");
+    let mut family = Family::start(command, &tap, if first.is_some() { Standing::Apart } else { Standing::Relayed })?;
+    let stdin = family.stdin().expect("it is piped");
     let input = match first {
         Some(first) => {
             input::repeat(stdin, first.input.clone());
@@ -169,22 +154,15 @@ pub(crate) fn run(pass: Pass) -> Result<Recording, Unwatchable> {
         State { recording: Recording::default(), last_event: started, computing: 0, far_rows: 0, is_done: false };
     let server =
         Server { state: Mutex::new(state), observer: observer.map(|observer| Mutex::new(observer as _)), first };
-    let (group, pulse) = (Pid::from_child(&child), Pulse::new());
-    let mut supervisor = Supervisor {
-        role: &role,
-        patience,
-        tap: &tap,
-        group,
-        pulse: pulse.clone(),
-        reading: (started, 0),
-        interrupt: None,
-    };
+    let pulse = Pulse::new();
+    let mut supervisor =
+        Supervisor { role: &role, patience, family, pulse: pulse.clone(), reading: (started, 0), interrupt: None };
     let requests = first.map(|first| first.traffic.requests()).unwrap_or_default();
     let (verdict, status) = thread::scope(|threads| {
         let (mut served, mut client, server, requests) = (Vec::new(), None, &server, &requests);
         let verdict = loop {
-            let has_ended = supervisor.has_ended();
-            while let Some((link, stream)) = tap.accept() {
+            let has_ended = supervisor.family.has_ended();
+            while let Some((link, stream)) = Link::accept(&tap) {
                 let (link, process) = (link.with_pulse(pulse.clone()), served.len());
                 served.push((stream, threads.spawn(move || server.serve(link, process))));
             }
@@ -205,9 +183,8 @@ pub(crate) fn run(pass: Pass) -> Result<Recording, Unwatchable> {
             }
             thread::sleep(TICK);
         };
-        let status = family::end(&mut child, &tap);
-        // What the program said before its end is still read.
-        served.iter().for_each(|(stream, _)| _ = stream.shutdown(Shutdown::Both));
+        let status = supervisor.family.end();
+        served.iter().for_each(|(stream, _)| host::hang_up(stream));
         (verdict, status)
     });
 
@@ -217,10 +194,9 @@ pub(crate) fn run(pass: Pass) -> Result<Recording, Unwatchable> {
     recording.end = verdict.or(interrupted).unwrap_or(end_of(status.map_err(failure)?));
     recording.time = started.elapsed();
     recording.input = input.map(|kept| kept.lock().expect("no holder panics").clone()).unwrap_or_default();
-    // A socket's file would keep the next run from listening.
-    let socket = recording.traffic.address.as_deref().map(Path::new).filter(|path| path.is_absolute());
-    if let Some(path) = socket.filter(|path| path.metadata().is_ok_and(|file| file.file_type().is_socket())) {
-        _ = fs::remove_file(path);
+    #[cfg(unix)]
+    if let Some(address) = &recording.traffic.address {
+        host::free_address(address.as_ref());
     }
     Ok(recording)
 }

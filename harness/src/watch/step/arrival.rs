@@ -1,6 +1,6 @@
 //! Did the data arrive? Compares weights with the model's file, and the scheduler's copies with their originals.
 
-use std::{io, iter, ops::Range, os::unix::fs::FileExt};
+use std::{io, iter, ops::Range};
 
 use conform_reference::decode;
 
@@ -8,6 +8,7 @@ use super::{
     fault::{Damage, Fault, Holds, difference, include, shifted},
     shadow::{Shadow, WEIGHT_PAGE},
 };
+use crate::system;
 use crate::watch::{
     Site, digest,
     gap::unless_lost,
@@ -37,7 +38,7 @@ fn put(link: &mut Link, index: usize, offset: usize, bytes: &[u8]) -> io::Result
 fn in_files(models: &Models, graph: &Graph, index: usize, bytes: &Range<usize>) -> Vec<Vec<u8>> {
     let read = |(file, stored): &&(std::sync::Arc<std::fs::File>, crate::source::gguf::Tensor)| {
         let mut page = vec![0; bytes.len()];
-        file.read_exact_at(&mut page, stored.offset + bytes.start as u64).ok().map(|()| page)
+        system::read_at(file, &mut page, stored.offset + bytes.start as u64).ok().map(|()| page)
     };
     models.namesakes(graph, index).iter().filter_map(read).collect()
 }
