@@ -73,8 +73,15 @@ pub struct Answer {
 
 /// NaN in every float type, so a kernel that reads past a tensor spoils its result. Each slot has its own, so a
 /// kernel that carries one slot's guard into another's does not go unseen.
-fn guard(slot: usize) -> Vec<u8> {
+pub(crate) fn guard(slot: usize) -> Vec<u8> {
     [0xE0 | (slot % 32) as u8, 0x7F].repeat(GUARD_BYTES / 2)
+}
+
+/// What an output of this size holds before the kernel runs.
+pub(crate) fn poison(len: usize) -> Vec<u8> {
+    let mut bytes = Output::POISON.to_le_bytes().repeat(len.div_ceil(4));
+    bytes.truncate(len);
+    bytes
 }
 
 /// Computes every round of a problem. A recorded node runs on its own build exactly as it was.
@@ -96,12 +103,7 @@ fn execute_as_it_is(backend: &mut dyn Backend, problem: &Problem) -> Result<Answ
         launch.write(slot, Part::After, &guard(slot))?;
     }
 
-    let poison = |output: &Output| {
-        let mut bytes = Output::POISON.to_le_bytes().repeat(output.layout.bytes().div_ceil(4));
-        bytes.truncate(output.layout.bytes());
-        bytes
-    };
-    let poisons: Vec<Vec<u8>> = problem.outputs.iter().map(poison).collect();
+    let poisons: Vec<Vec<u8>> = problem.outputs.iter().map(|output| poison(output.layout.bytes())).collect();
     let mut outputs = vec![ByteBuf::new(); poisons.len()];
     for round in 0..problem.rounds() {
         for (slot, input) in problem.inputs.iter().enumerate().filter(|(_, input)| input.changes_in(round)) {

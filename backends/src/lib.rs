@@ -11,9 +11,13 @@ mod execute;
 mod ggml;
 mod gpu;
 mod opencl;
+#[doc(hidden)]
+pub mod slabs;
 mod target;
 mod vulkan;
 mod witness;
+
+use std::ops::Range;
 
 use conform_ops::{Case, DType, Op, Problem, graph::Original, rope};
 pub use cpu::Planted;
@@ -76,6 +80,20 @@ pub trait Launch {
 
     /// Reads one part of a slot. `None` if the device keeps it in a form of its own, which outputs never are.
     fn read(&mut self, slot: usize, part: Part) -> Result<Option<Vec<u8>>, Refusal>;
+
+    /// A slot's tensor as one that is written and read in pieces, if its bytes lie on the device as in the problem.
+    #[doc(hidden)]
+    fn pieces(&self, _slot: usize) -> Option<Box<dyn Pieces + '_>> {
+        None
+    }
+}
+
+/// A tensor on a device. Both functions panic beyond its end.
+#[doc(hidden)]
+pub trait Pieces {
+    fn write(&self, offset: usize, bytes: &[u8]);
+    /// Adds them to `bytes`. False if the device keeps them in a form of its own.
+    fn read(&self, range: Range<usize>, bytes: &mut Vec<u8>) -> bool;
 }
 
 /// Why a backend gave no answer.

@@ -2,7 +2,7 @@
 
 use conform_ops::Problem;
 
-use crate::{Answer, Backend, Damage, Part, Refusal, execute, execute::difference};
+use crate::{Answer, Backend, Damage, Part, Refusal, execute, execute::difference, slabs::Placed};
 
 /// The first is read back after every case, and all after a large one.
 const SIZES: [usize; 3] = [256 << 10, 4 << 20, 4 << 20];
@@ -29,7 +29,24 @@ impl Witnessed {
 
     /// [`execute`], and then a look at the witnesses.
     pub fn execute(&mut self, problem: &Problem) -> Result<Answer, Refusal> {
-        let mut answer = execute(self.backend.as_mut(), problem)?;
+        let answer = execute(self.backend.as_mut(), problem)?;
+        self.inspect(problem, answer)
+    }
+
+    /// The same for a problem with hollow inputs, whose tensors `work` writes and reads. The answer has only damage.
+    #[doc(hidden)]
+    pub fn execute_in_slabs(
+        &mut self,
+        problem: &Problem,
+        work: impl FnOnce(&mut Placed) -> Result<(), Refusal>,
+    ) -> Result<Answer, Refusal> {
+        let mut placed = Placed::new(self.backend.as_mut(), problem)?;
+        work(&mut placed)?;
+        let damage = placed.damage()?;
+        self.inspect(problem, Answer { outputs: Vec::new(), damage })
+    }
+
+    fn inspect(&mut self, problem: &Problem, mut answer: Answer) -> Result<Answer, Refusal> {
         let inputs = problem.inputs.iter().map(|input| input.layout);
         let is_large = inputs
             .chain(problem.outputs.iter().map(|output| output.layout))

@@ -8,7 +8,8 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CaseError, Cost, DType, Key, Keys, Layout, Op, Problem, Role, Value, data::Rng, error::require, graph::Original,
+    CaseError, Cost, DType, Input, Key, Keys, Layout, Op, Problem, Role, Value, data::Rng, error::require,
+    graph::Original,
 };
 
 /// Inputs and outputs of one case may not exceed this many bytes. Beyond it no runner could hold them.
@@ -217,6 +218,13 @@ impl Case {
 
     /// The inputs of the case under a seed.
     pub fn generate(&self, seed: u64) -> Problem {
+        let mut problem = self.sketch(seed);
+        problem.inputs = problem.inputs.into_iter().map(Input::made).collect();
+        problem
+    }
+
+    /// The same, with inputs that may not have been made yet.
+    pub(crate) fn sketch(&self, seed: u64) -> Problem {
         // The stream does not depend on the sizes, so a smaller case holds a part of a larger one's data.
         let mut problem = (self.op.spec().generate)(self, Rng::new(seed).named(self.op.name()));
         for input in &mut problem.inputs {

@@ -1,10 +1,10 @@
 //! Where a tensor's elements lie in memory. Dimensions are in ggml's order: the first is the fastest.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DType, view::View};
+use crate::{DType, data::GAP, view::View};
 
 /// The names of the views that [`Layout::view`] builds.
 pub(crate) const VIEWS: &[&str] = &["none", "pad0", "pad1", "pad2", "swap12", "swap23", "window"];
@@ -122,6 +122,16 @@ impl Layout {
             parent[run].copy_from_slice(taken);
             dense = rest;
         }
+    }
+
+    /// A parent that holds these elements, and NaN in its gaps.
+    pub(crate) fn spread(&self, dense: Cow<[u8]>) -> Vec<u8> {
+        if self.is_contiguous() {
+            return dense.into_owned();
+        }
+        let mut parent = vec![GAP; self.bytes()];
+        self.scatter(&dense, &mut parent);
+        parent
     }
 
     /// The bytes from the start of the parent to the end of the last element, unless that overflows.

@@ -18,6 +18,8 @@ mod operand;
 mod problem;
 mod recording;
 mod registry;
+#[doc(hidden)]
+pub mod slabs;
 mod suite;
 #[doc(hidden)]
 pub mod table;

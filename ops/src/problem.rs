@@ -1,11 +1,32 @@
 //! A case with its data: everything a backend or the reference needs.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, fmt, panic::AssertUnwindSafe, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::{Case, DType, Layout, data::GAP};
+
+/// Makes some rows of an input in a round, without gaps.
+type MakeRows = dyn Fn(usize, &[usize]) -> Vec<u8> + Send + Sync;
+
+/// It only reads what it holds, so a panic cannot spoil it.
+#[derive(Clone)]
+struct Recipe(Arc<AssertUnwindSafe<Box<MakeRows>>>);
+
+impl fmt::Debug for Recipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Recipe")
+    }
+}
+
+impl PartialEq for Recipe {
+    fn eq(&self, other: &Recipe) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Recipe {}
 
 /// One input tensor of a problem.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +46,9 @@ pub struct Input {
     /// For a foreign type, each version's values as f32 bytes without gaps. Backends have no use for them.
     #[serde(skip)]
     foreign_values: Vec<Vec<u8>>,
+    /// While it has one, its versions are empty.
+    #[serde(skip)]
+    recipe: Option<Recipe>,
 }
 
 impl Input {
@@ -34,15 +58,60 @@ impl Input {
     /// If there is no version, or one is not the size of the layout's parent.
     pub fn new(name: &str, layout: Layout, versions: Vec<Vec<u8>>) -> Input {
         assert!(!versions.is_empty() && versions.iter().all(|bytes| bytes.len() == layout.bytes()));
-        let versions = Arc::new(versions.into_iter().map(ByteBuf::from).collect());
+        Input {
+            versions: Arc::new(versions.into_iter().map(ByteBuf::from).collect()),
+            ..Input::hollow(name, layout, 0)
+        }
+    }
+
+    /// An input that has so many versions, and none of their bytes.
+    #[doc(hidden)]
+    pub fn hollow(name: &str, layout: Layout, versions: usize) -> Input {
         Input {
             name: name.to_owned(),
             layout,
             is_weight: false,
             model_name: None,
-            versions,
+            versions: Arc::new(vec![ByteBuf::new(); versions]),
             foreign_values: Vec::new(),
+            recipe: None,
         }
+    }
+
+    /// Whether its bytes are elsewhere, or are yet to be made.
+    #[doc(hidden)]
+    pub fn is_hollow(&self) -> bool {
+        self.versions[0].len() != self.layout.bytes()
+    }
+
+    /// An input whose rows are made when they are asked for.
+    pub(crate) fn deferred(
+        name: &str,
+        layout: Layout,
+        versions: usize,
+        recipe: impl Fn(usize, &[usize]) -> Vec<u8> + Send + Sync + 'static,
+    ) -> Input {
+        let recipe = Some(Recipe(Arc::new(AssertUnwindSafe(Box::new(recipe)))));
+        Input { recipe, ..Input::hollow(name, layout, versions) }
+    }
+
+    /// Some of its rows in a round, without gaps. The elements of a row must be adjacent, unless it is deferred.
+    #[doc(hidden)]
+    pub fn rows(&self, round: usize, picked: &[usize]) -> Vec<u8> {
+        match &self.recipe {
+            Some(Recipe(recipe)) => recipe.0(round.min(self.versions.len() - 1), picked),
+            None => picked.iter().map(|&row| &self.bytes(round)[self.layout.row(row)]).collect::<Vec<_>>().concat(),
+        }
+    }
+
+    /// The same input with all its bytes.
+    pub(crate) fn made(self) -> Input {
+        if self.recipe.is_none() {
+            return self;
+        }
+        let all = Vec::from_iter(0..self.layout.rows());
+        let versions = (0..self.versions.len()).map(|round| self.layout.spread(self.rows(round, &all).into()).into());
+        Input { versions: Arc::new(versions.collect()), recipe: None, ..self }
     }
 
     /// An input of a foreign type, which has no bytes until [`Problem::encode_foreign`] makes them from `values`.
@@ -80,14 +149,10 @@ impl Input {
 
     /// The same elements in another layout of their type and shape.
     pub(crate) fn laid_out(&self, layout: Layout) -> Input {
-        if layout == self.layout {
-            return self.clone();
+        if layout == self.layout || self.recipe.is_some() {
+            return Input { layout, ..self.clone() };
         }
-        let version = |round| {
-            let mut parent = vec![GAP; layout.bytes()];
-            layout.scatter(&self.dense(round), &mut parent);
-            ByteBuf::from(parent)
-        };
+        let version = |round| ByteBuf::from(layout.spread(self.dense(round)));
         Input { layout, versions: Arc::new((0..self.versions.len()).map(version).collect()), ..self.clone() }
     }
 

@@ -13,7 +13,7 @@ use super::{
     op,
     resident::Resident,
 };
-use crate::{Launch, Part, Refusal};
+use crate::{Launch, Part, Pieces, Refusal};
 
 pub(super) struct Run<'a> {
     ggml: &'a Ggml,
@@ -222,6 +222,12 @@ impl Launch for Run<'_> {
             gaps.restore(bytes);
         }
         Ok(bytes)
+    }
+
+    fn pieces(&self, slot: usize) -> Option<Box<dyn Pieces + '_>> {
+        let graph = &self.memory.graph;
+        let is_seeded = graph.seed.is_some_and(|seed| slot == seed || slot == graph.inputs.len());
+        self.memory.pieces(slot).filter(|_| !is_seeded && self.gaps(slot, Part::Tensor).is_none())
     }
 }
 

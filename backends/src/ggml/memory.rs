@@ -3,13 +3,15 @@
 //! Each slot is a buffer of its own. A second tensor, the frame, covers the whole buffer: guards are written and read
 //! through it, so they touch the tensor with no alignment gap for a small overrun to hide in.
 
+use std::ops::Range;
+
 use conform_ops::{DType, Output};
 
 use super::{
     api::{Api, Handle, Tensor, USAGE_WEIGHTS, status},
     context::Context,
 };
-use crate::{GUARD_BYTES, Part, Refusal};
+use crate::{GUARD_BYTES, Part, Pieces, Refusal};
 
 /// How the bytes of a problem's tensor lie in the tensor that a build wants. Converting on the host, and not with
 /// more nodes, keeps other kernels out of the result.
@@ -158,6 +160,34 @@ impl Memory {
             mapping.pieces.iter().flat_map(|&(_, start)| &bytes[start..][..mapping.piece_bytes]).copied().collect()
         };
         Some(self.mapping(slot, part).map(gather).unwrap_or(bytes))
+    }
+
+    /// `None` for a tensor that can only be written whole.
+    pub fn pieces(&self, slot: usize) -> Option<Box<dyn Pieces + '_>> {
+        let is_plain = self.slots[slot].frame.is_some() && self.mapping(slot, Part::Tensor).is_none();
+        is_plain.then(|| Box::new((self.api, &self.slots[slot])) as _)
+    }
+}
+
+impl Pieces for (&Api, &Slot) {
+    fn write(&self, offset: usize, bytes: &[u8]) {
+        let (api, slot) = self;
+        assert!(offset + bytes.len() <= slot.bytes);
+        // SAFETY: the piece is within the tensor, which lives as long as its slot.
+        unsafe { (api.backend_tensor_set)(slot.tensor, bytes.as_ptr().cast(), offset, bytes.len()) };
+    }
+
+    fn read(&self, range: Range<usize>, bytes: &mut Vec<u8>) -> bool {
+        let ((api, slot), start) = (self, bytes.len());
+        assert!(range.end <= slot.bytes);
+        if !slot.is_private {
+            bytes.resize(start + range.len(), 0);
+            // SAFETY: the same, and there is room for it.
+            unsafe {
+                (api.backend_tensor_get)(slot.tensor, bytes[start..].as_mut_ptr().cast(), range.start, range.len())
+            };
+        }
+        !slot.is_private
     }
 }
 

@@ -19,7 +19,10 @@ impl Identity {
         let weights = || problem.inputs.iter().enumerate().filter(|(_, input)| input.is_weight);
         if op::is_offloaded(problem)
             || weights().any(|(_, input)| {
-                !input.layout.is_contiguous() || input.changes_in(1) || input.layout.bytes() > MAX_BYTES
+                !input.layout.is_contiguous()
+                    || input.is_hollow()
+                    || input.changes_in(1)
+                    || input.layout.bytes() > MAX_BYTES
             })
         {
             return Identity(Vec::new());

@@ -27,7 +27,7 @@ impl<'a> Prober<'a> {
         runner.stop_by(deadline);
         Prober {
             runner,
-            preparer: Preparer::new(settings),
+            preparer: Preparer::new(&settings.on(&[target])),
             isolates: false,
             is_out_of_time: false,
             answered: HashMap::new(),

@@ -5,7 +5,7 @@
 //! from round to round. The last round is dense: integers with a ±127 in each 32, which 8-bit formats keep.
 
 use super::{Rng, coprime_stride, floats, pow2};
-use crate::{DType, Layout};
+use crate::{DType, Input, Layout};
 
 /// Non-zero values in a sparse token. Eight q8_0 weights, with two different scales, sum to at most 2048 units.
 const SPARSE_TERMS: usize = 8;
@@ -18,6 +18,7 @@ const TOKEN_COVER_ROUNDS: usize = 16;
 const LONGEST_BLOCK: usize = 256;
 
 /// The activations of one case.
+#[derive(Clone, Copy)]
 pub(crate) struct Activations {
     profile: &'static str,
     len: usize,
@@ -52,17 +53,17 @@ impl Activations {
         self.sparse_rounds + self.dense_rounds
     }
 
-    /// The tensor of each round.
-    pub fn tensors(&self, layout: &Layout, rng: Rng) -> Vec<Vec<u8>> {
-        let stride = coprime_stride(self.len);
+    /// The input `x`.
+    pub fn input(self, layout: Layout, rng: Rng) -> Input {
+        let (stride, rounds) = (coprime_stride(self.len), self.rounds());
         let mut shared = rng.named("channels");
         // In real models the same few channels are large in every token.
         let loud = [64.0, 512.0, 2048.0].map(|size| (shared.below(self.len), size * shared.sign()));
         let phase = shared.below(self.len);
-        let round = |round: usize| {
+        let recipe = move |round: usize, picked: &[usize]| {
             let stream =
                 round.checked_sub(self.sparse_rounds).map_or(rng.at(round), |dense| rng.named("dense").at(dense));
-            floats(layout, stream, |token, rng, row| {
+            floats(&layout, picked, stream, |token, rng, row| {
                 match self.profile {
                     "exact" if round < self.sparse_rounds => self.sparse(token, round, stride, phase, rng, row),
                     "exact" => integers(rng, row),
@@ -77,7 +78,7 @@ impl Activations {
                 }
             })
         };
-        (0..self.rounds()).map(round).collect()
+        Input::deferred("x", layout, rounds, recipe)
     }
 
     /// Tokens and rounds take consecutive slots of a walk that visits each position of a row once.

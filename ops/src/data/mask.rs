@@ -25,21 +25,23 @@ pub(crate) fn check(case: &Case) -> Result<(), CaseError> {
 }
 
 /// Fills the rows of a case's mask. The queries are the last `n` positions of the context.
-pub(crate) fn filler(case: &Case) -> impl Fn(usize, &mut Rng, &mut [f64]) + Sync {
-    let (kind, n, kv) = (case.choice("mask"), case.size("n"), case.size("kv"));
+pub(crate) fn filler(case: &Case) -> impl Fn(usize, usize, &mut Rng, &mut [f64]) + Send + Sync + use<> {
+    let (kind, n, kv) = (case.choice("mask").to_owned(), case.size("n"), case.size("kv"));
     let (window, alibi) = (case.size_or("window", kv), case.int("alibi") > 0);
-    move |row, rng, values| {
+    move |_, row, rng, values| {
         let (query, seq) = (row % n, row / n);
         // Sequences differ in length, so that reading another's mask shows.
         let position = (kv + query).saturating_sub(n + 3 * seq);
         let shared = Rng::new(seq as u64);
-        for (key, value) in values.iter_mut().enumerate() {
-            let shown = match kind {
-                "causal" => key <= position && position - key < window,
+        let reach = if kind == "causal" { (position + 1).saturating_sub(window)..position + 1 } else { 0..kv };
+        values.fill(f64::NEG_INFINITY);
+        for (key, value) in values.iter_mut().enumerate().take(reach.end).skip(reach.start) {
+            let shown = match &kind[..] {
+                "causal" => true,
                 "blank" if query % 3 == 0 => false,
                 _ => key == position || (rng.below(4) > 0 && shared.at(key / (2 * RUN)).below(3) > 0),
             };
-            *value = match (shown, kind) {
+            *value = match (shown, &kind[..]) {
                 (false, _) => f64::NEG_INFINITY,
                 _ if alibi => -(position.abs_diff(key) as f64),
                 (true, "random") => rng.int(-4, 4) as f64 / 4.0,

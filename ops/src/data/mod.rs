@@ -27,45 +27,33 @@ pub(crate) fn pow2(exponent: i64) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
 }
 
-/// The bytes of a tensor whose rows are written by `fill`, which gets each row's index and a stream of its own.
-pub(crate) fn rows(layout: &Layout, rng: Rng, fill: impl Fn(usize, &mut Rng, &mut [u8]) + Sync) -> Vec<u8> {
-    rows_with(layout, rng, || (), |(), index, rng, row| fill(index, rng, row))
+/// The `picked` rows of a tensor, without gaps. `fill` writes each, and gets its index and a stream of its own.
+fn rows(layout: &Layout, picked: &[usize], rng: Rng, fill: impl Fn(usize, &mut Rng, &mut [u8]) + Sync) -> Vec<u8> {
+    rows_with(layout, picked, rng, || (), |(), index, rng, row| fill(index, rng, row))
 }
 
 /// The same with scratch memory for each thread.
 fn rows_with<S>(
     layout: &Layout,
+    picked: &[usize],
     rng: Rng,
     scratch: impl Fn() -> S + Sync + Send,
     fill: impl Fn(&mut S, usize, &mut Rng, &mut [u8]) + Sync,
 ) -> Vec<u8> {
     let row_bytes = layout.dtype.row_bytes(layout.shape[0]);
-    let least = PARALLEL_BYTES.div_ceil(row_bytes);
-    let fill = |scratch: &mut S, (index, row): (usize, &mut [u8])| fill(scratch, index, &mut rng.at(index), row);
-    if layout.is_contiguous() {
-        let mut bytes = vec![0; layout.bytes()];
-        bytes.par_chunks_mut(row_bytes).enumerate().with_min_len(least).for_each_init(scratch, fill);
-        return bytes;
-    }
-    let mut parent = vec![GAP; layout.bytes()];
-    let mut starts: Vec<_> = (0..layout.rows()).map(|index| (layout.row(index).start, index)).collect();
-    starts.sort();
-    let (mut rest, mut taken, mut places) = (&mut parent[..], 0, Vec::with_capacity(starts.len()));
-    for (start, index) in starts {
-        let row;
-        ((row, rest), taken) = (rest[start - taken..].split_at_mut(row_bytes), start + row_bytes);
-        places.push((index, row));
-    }
-    places.into_par_iter().with_min_len(least).for_each_init(scratch, fill);
-    parent
+    let mut bytes = vec![0; row_bytes * picked.len()];
+    let places =
+        picked.par_iter().zip(bytes.par_chunks_mut(row_bytes)).with_min_len(PARALLEL_BYTES.div_ceil(row_bytes));
+    places.for_each_init(scratch, |scratch, (&index, row)| fill(scratch, index, &mut rng.at(index), row));
+    bytes
 }
 
 /// As [`rows`] for floats or integers. `fill` gets a row of zeros, whose values are then rounded to the type.
-pub(crate) fn floats(layout: &Layout, rng: Rng, fill: impl Fn(usize, &mut Rng, &mut [f64]) + Sync) -> Vec<u8> {
+fn floats(layout: &Layout, picked: &[usize], rng: Rng, fill: impl Fn(usize, &mut Rng, &mut [f64]) + Sync) -> Vec<u8> {
     let len = layout.shape[0];
     let halves = if layout.dtype == DType::F16 { len } else { 0 };
     let scratch = || (vec![0.0; len], vec![0.0f32; halves], vec![f16::ZERO; halves]);
-    rows_with(layout, rng, scratch, |(values, singles, halves), index, rng, bytes| {
+    rows_with(layout, picked, rng, scratch, |(values, singles, halves), index, rng, bytes| {
         values.fill(0.0);
         fill(index, rng, values);
         match layout.dtype {

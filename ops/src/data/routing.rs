@@ -26,13 +26,13 @@ pub(crate) fn check(case: &Case) -> Result<(), CaseError> {
 }
 
 /// Picks distinct experts for a token.
-pub(crate) fn picker(case: &Case) -> impl Fn(&mut Rng) -> Vec<usize> + Sync {
-    let (routing, experts, used) = (case.choice("routing"), case.size("experts"), case.size("used"));
+pub(crate) fn picker(case: &Case) -> impl Fn(&mut Rng) -> Vec<usize> + Send + Sync + use<> {
+    let (routing, experts, used) = (case.choice("routing").to_owned(), case.size("experts"), case.size("used"));
     move |rng| {
         let mut picked = Vec::with_capacity(used);
         while picked.len() < used {
             // The favourites are at the end, where a loop that stops short misses them.
-            let rank = match routing {
+            let rank = match &routing[..] {
                 "even" => rng.below(experts),
                 "skewed" => (rng.uniform() * rng.uniform() * rng.uniform() * experts as f64) as usize,
                 _ => picked.len() * (experts / used),

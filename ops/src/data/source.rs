@@ -24,37 +24,42 @@ impl<'a> Source<'a> {
         Source { rounds: 1, ..self }
     }
 
-    fn stream(&self, name: &str, round: usize) -> Rng {
-        if round == 0 { self.rng.named(name) } else { self.rng.named(name).named("round").at(round) }
-    }
-
-    /// Floats or integers. `fill` gets the round, the row's index, the row's stream and a row of zeros.
-    pub fn by_round(
-        &self,
-        name: &str,
-        layout: Layout,
-        fill: impl Fn(usize, usize, &mut Rng, &mut [f64]) + Sync,
-    ) -> Input {
-        let scale = pow2(self.case.magnitude_of(name));
-        let version = |round| {
-            floats(&layout, self.stream(name, round), |row, rng, values| {
+    /// What makes rows of floats or integers. `fill` gets the round, the row's index, the row's stream and a row of zeros.
+    fn recipe<F>(&self, name: &str, layout: Layout, fill: F) -> impl Fn(usize, &[usize]) -> Vec<u8> + use<F>
+    where
+        F: Fn(usize, usize, &mut Rng, &mut [f64]) + Sync,
+    {
+        let (scale, rng) = (pow2(self.case.magnitude_of(name)), self.rng.named(name));
+        move |round, picked| {
+            floats(&layout, picked, stream(rng, round), |row, rng, values| {
                 fill(round, row, rng, values);
                 if scale != 1.0 {
                     values.iter_mut().for_each(|value| *value *= scale);
                 }
             })
-        };
-        Input::new(name, layout, (0..self.rounds).map(version).collect())
+        }
     }
 
-    /// The same, for data that does not depend on the round's number.
+    /// Floats or integers whose rows are made when they are asked for, as an op that runs in slabs needs.
+    pub fn deferred(
+        &self,
+        name: &str,
+        layout: Layout,
+        fill: impl Fn(usize, usize, &mut Rng, &mut [f64]) + Send + Sync + 'static,
+    ) -> Input {
+        Input::deferred(name, layout, self.rounds, self.recipe(name, layout, fill))
+    }
+
+    /// The same at once, for data that does not depend on the round's number.
     pub fn values(&self, name: &str, layout: Layout, fill: impl Fn(usize, &mut Rng, &mut [f64]) + Sync) -> Input {
-        self.by_round(name, layout, |_, row, rng, values| fill(row, rng, values))
+        let recipe = self.recipe(name, layout, |_, row, rng, values| fill(row, rng, values));
+        let (dense, all) = (Layout::contiguous(layout.dtype, layout.shape), Vec::from_iter(0..layout.rows()));
+        Input::new(name, dense, (0..self.rounds).map(|round| recipe(round, &all)).collect()).laid_out(layout)
     }
 
     /// Bell-shaped values with this standard deviation.
     pub fn normal(&self, name: &str, layout: Layout, deviation: f64) -> Input {
-        self.values(name, layout, |_, rng, row| rng.fill_normal(row, deviation))
+        self.deferred(name, layout, move |_, _, rng, row| rng.fill_normal(row, deviation))
     }
 
     /// Weights of any type, for a data profile and multiplied by `2^magnitude`.
@@ -69,21 +74,28 @@ impl<'a> Source<'a> {
         layout: Layout,
         profile: &str,
         magnitude: i64,
-        keep: impl Fn(usize, usize) -> bool,
+        keep: impl Fn(usize, usize) -> bool + Send + Sync + 'static,
     ) -> Input {
         let magnitude = magnitude + self.case.magnitude_of(name);
         // A foreign type starts as floats, for its library to encode.
         let made = if layout.dtype.is_foreign() { Layout::contiguous(DType::F32, layout.shape) } else { layout };
-        let version = |round| {
-            let mut bytes = weights::tensor(&made, profile, magnitude, self.stream(name, round));
-            (0..made.rows()).filter(|&row| !keep(round, row)).for_each(|row| bytes[made.row(row)].fill(0));
+        let (rng, profile, row_bytes) = (self.rng.named(name), profile.to_owned(), made.dtype.row_bytes(made.shape[0]));
+        let recipe = move |round: usize, picked: &[usize]| {
+            let mut bytes = weights::tensor(&made, picked, &profile, magnitude, stream(rng, round));
+            let rows = picked.iter().zip(bytes.chunks_mut(row_bytes));
+            rows.filter(|(index, _)| !keep(round, **index)).for_each(|(_, row)| row.fill(0));
             bytes
         };
-        let versions = (0..self.rounds).map(version).collect();
         if layout.dtype.is_foreign() {
-            Input::foreign(name, layout, versions)
+            let all = Vec::from_iter(0..made.rows());
+            Input::foreign(name, layout, (0..self.rounds).map(|round| recipe(round, &all)).collect())
         } else {
-            Input::new(name, layout, versions)
+            Input::deferred(name, layout, self.rounds, recipe)
         }
     }
+}
+
+/// An input's stream in a round.
+fn stream(own: Rng, round: usize) -> Rng {
+    if round == 0 { own } else { own.named("round").at(round) }
 }

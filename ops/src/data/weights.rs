@@ -18,9 +18,9 @@ enum Scales {
     Free,
 }
 
-/// The bytes of a weight tensor for a data profile or for `plain`, which has only such rows, with
+/// The `picked` rows of a weight tensor for a data profile or for `plain`, which has only such rows, with
 /// values multiplied by `2^magnitude`.
-pub(crate) fn tensor(layout: &Layout, profile: &str, magnitude: i64, rng: Rng) -> Vec<u8> {
+pub(crate) fn tensor(layout: &Layout, picked: &[usize], profile: &str, magnitude: i64, rng: Rng) -> Vec<u8> {
     let dtype = layout.dtype;
     // Three is coprime with every tile size, so each position in a tile meets each kind of row.
     let scales = |row: usize| match profile {
@@ -29,7 +29,7 @@ pub(crate) fn tensor(layout: &Layout, profile: &str, magnitude: i64, rng: Rng) -
         _ => Scales::Free,
     };
     if dtype.is_quantized() {
-        return rows(layout, rng, |index, rng, row| {
+        return rows(layout, picked, rng, |index, rng, row| {
             let exponent = magnitude
                 + match profile {
                     "exact" => rng.int(-2, 0),
@@ -44,7 +44,7 @@ pub(crate) fn tensor(layout: &Layout, profile: &str, magnitude: i64, rng: Rng) -
         });
     }
     let unit = pow2(magnitude);
-    floats(layout, rng, |index, rng, row| match scales(index) {
+    floats(layout, picked, rng, |index, rng, row| match scales(index) {
         Scales::Plain => row.fill_with(|| unit * rng.sign() * rng.int(1, 127) as f64 / 128.0),
         Scales::PowerOfTwo => row.fill_with(|| unit * rng.sign() * rng.int(1, 1023) as f64 / 1024.0),
         Scales::Free if profile == "positive" => row.fill_with(|| unit * (0.5 + rng.uniform()) / 4.0),

@@ -50,12 +50,15 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let source = Source::new(case, rng, 1);
     let [m, n, k, batch] = case.sizes(["m", "n", "k", "batch"]);
     let table = Layout::view(case.dtype("type"), [k, m, batch, 1], case.choice("view"));
-    let ids =
-        source.values("ids", Layout::view(DType::I32, [n, batch, 1, 1], case.choice("view_ids")), |_, rng, row| {
+    let ids = source.deferred(
+        "ids",
+        Layout::view(DType::I32, [n, batch, 1, 1], case.choice("view_ids")),
+        move |_, _, rng, row| {
             row.fill_with(|| rng.below(m) as f64);
             row[n / 2] = 0.0;
             row[n - 1] = (m - 1) as f64;
-        });
+        },
+    );
     let out = Output::new("out", Layout::contiguous(DType::F32, [k, n, batch, 1]));
     Problem {
         case: case.clone(),

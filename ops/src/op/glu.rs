@@ -120,7 +120,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let (source, dtype, spread) = (Source::new(case, rng, 1), case.dtype("type"), case.choice("data") == "spread");
     let [d, n, seqs] = case.sizes(["d", "n", "seqs"]);
     let input = |name, len| {
-        source.values(name, Layout::view(dtype, [len, n, seqs, 1], case.choice("view")), |_, rng, row| {
+        source.deferred(name, Layout::view(dtype, [len, n, seqs, 1], case.choice("view")), move |_, _, rng, row| {
             // Spread values reach where exp overflows, and their products stay within f16.
             row.fill_with(|| rng.normal() * if spread { pow2(rng.int(-12, 6)) } else { 3.0 });
         })

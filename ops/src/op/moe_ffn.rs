@@ -6,7 +6,7 @@
 
 use super::{Spec, moe_route, require_blocks};
 use crate::{
-    Case, CaseError, Cost, DType, Input, Key, Keys, Layout, Output, Problem, Role, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{GRAPH_ROUNDS, Rng, Source, activations::Activations, routing},
     keys,
     operand::{F32, Freedom, ONE, Operand, Size::Of, TYPE},
@@ -74,7 +74,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
         weights("gate", [k, ff]),
         weights("up", [k, ff]),
         weights("down", [ff, k]),
-        Input::new("x", x, activations.tensors(&x, rng.named("x"))),
+        activations.input(x, rng.named("x")),
         source.values("logits", Layout::contiguous(DType::F32, [experts, n, 1, 1]), |_, rng, row| {
             row.fill_with(|| -1.0 - 3.0 * rng.uniform());
             pick(rng).into_iter().for_each(|expert| row[expert] = 2.0 * rng.uniform() - 0.5);

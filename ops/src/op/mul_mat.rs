@@ -6,7 +6,7 @@
 
 use super::{Spec, require_blocks};
 use crate::{
-    Case, CaseError, Cost, DType, Input, Key, Keys, Layout, Output, Problem, Role, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{GRAPH_ROUNDS, Rng, Source, activations::Activations},
     keys,
     layout::VIEWS,
@@ -120,7 +120,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let source = Source::new(case, rng, 1);
     let mut inputs = vec![
         source.blocks("w", w, case.choice("data"), case.int("mag_w")).weight(),
-        Input::new("x", x, activations(case).tensors(&x, rng.named("x"))),
+        activations(case).input(x, rng.named("x")),
     ];
     if case.choice("fuse") != "none" {
         inputs.push(source.normal("bias", Layout::vector(DType::F32, w_shape[1]), 4.0));

@@ -4,7 +4,7 @@
 
 use super::{Spec, require_blocks};
 use crate::{
-    Case, CaseError, Cost, DType, Input, Key, Keys, Layout, Output, Problem, Role, Suite,
+    Case, CaseError, Cost, DType, Key, Keys, Layout, Output, Problem, Role, Suite,
     data::{GRAPH_ROUNDS, Rng, Source, activations::Activations, routing},
     keys,
     operand::{
@@ -92,11 +92,11 @@ fn generate(case: &Case, rng: Rng) -> Problem {
             .fixed()
             .blocks("w", Layout::contiguous(case.dtype("type"), w), case.choice("data"), case.int("mag_w"))
             .weight(),
-        Input::new("x", x, activations.tensors(&x, rng.named("x"))),
-        source.values(
+        activations.input(x, rng.named("x")),
+        source.deferred(
             "ids",
             Layout::view(DType::I32, [out[1], out[2], 1, 1], case.choice("view_ids")),
-            |_, rng, row| {
+            move |_, _, rng, row| {
                 row.iter_mut().zip(pick(rng)).for_each(|(id, expert)| *id = expert as f64);
             },
         ),

@@ -33,10 +33,10 @@ pub(super) fn cost(case: &Case) -> Cost {
 }
 
 pub(super) fn x(case: &Case, source: Source) -> Input {
-    let (data, magnitude) = (case.choice("data"), case.int("mag"));
-    source.values("x", Layout::view(DType::F32, shape(case), case.choice("view")), |index, rng, row| {
+    let (data, magnitude) = (case.choice("data").to_owned(), case.int("mag"));
+    source.deferred("x", Layout::view(DType::F32, shape(case), case.choice("view")), move |_, index, rng, row| {
         // Spread rows lie on both sides of every epsilon, and some are zero.
-        let scale = match data {
+        let scale = match &data[..] {
             "spread" if index % 8 == 7 => 0.0,
             "spread" => pow2(magnitude + 12 - (index * 7 % 57) as i64),
             _ => pow2(magnitude),

@@ -212,7 +212,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let mut inputs = vec![
         source.normal("x", Layout::view(dtype, shape(case), case.choice("view")), 1.0),
         // The sections differ as an image's do, so that taking the wrong one shows.
-        source.values("positions", positions, |_, _, row| {
+        source.deferred("positions", positions, move |_, _, _, row| {
             for (index, position) in row.iter_mut().enumerate() {
                 *position = ((first + index % n + index / n * (41 + index % 5)) % (1 << 25)) as f64;
             }

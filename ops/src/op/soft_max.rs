@@ -80,10 +80,10 @@ fn cost(case: &Case) -> Cost {
 }
 
 fn generate(case: &Case, rng: Rng) -> Problem {
-    let (source, data, magnitude) = (Source::new(case, rng, 1), case.choice("data"), pow2(case.int("mag")));
+    let (source, data, magnitude) = (Source::new(case, rng, 1), case.choice("data").to_owned(), pow2(case.int("mag")));
     let [kv, n, heads, seqs] = shape(case);
     let layout = Layout::contiguous(DType::F32, shape(case));
-    let mut inputs = vec![source.values("x", layout, |index, rng, row| {
+    let mut inputs = vec![source.deferred("x", layout, move |_, index, rng, row| {
         // Without the row's maximum taken off first, shifted rows overflow or vanish.
         let shift = if data == "shifted" { 400.0 * rng.sign() } else { 0.0 };
         row.fill_with(|| magnitude * (shift + 3.0 * rng.normal()));
@@ -92,7 +92,7 @@ fn generate(case: &Case, rng: Rng) -> Problem {
         }
     })];
     if case.choice("mask") != "none" {
-        inputs.push(source.values(
+        inputs.push(source.deferred(
             "mask",
             Layout::contiguous(
                 case.dtype("type_mask"),

@@ -169,7 +169,8 @@ impl Judgement {
     }
 
     /// Of the judgements of an op's outputs, the one that speaks for the op.
-    pub(crate) fn worst_of(judgements: impl IntoIterator<Item = Judgement>) -> Judgement {
+    #[doc(hidden)]
+    pub fn worst_of(judgements: impl IntoIterator<Item = Judgement>) -> Judgement {
         let excess = |judgement: &Judgement| judgement.error / judgement.limit;
         let order = |a: &Judgement, b: &Judgement| a.rank().cmp(&b.rank()).then(excess(a).total_cmp(&excess(b)));
         judgements.into_iter().max_by(order).expect("an op has an output")

@@ -7,13 +7,15 @@ use conform_ops::{
 
 use super::{Context, Outputs, Refusal, Tensor};
 use crate::{
-    Launch, Part,
+    Launch, Part, Pieces,
     ggml::{
         Ggml,
         api::Handle,
         memory::{Memory, Placement},
     },
 };
+
+const WINDOW_BYTES: usize = 256 << 20;
 
 /// The destination, which no node writes.
 pub(super) fn build(graph: &mut Context, problem: &Problem) -> Outputs {
@@ -47,28 +49,39 @@ impl Transfer {
         Ok(Transfer { params, ends, bytes: layout.bytes(), block_bytes: layout.dtype.block_bytes(), memory })
     }
 
-    /// Down and up again in uneven pieces, last first, as a KV cache is saved and restored.
+    /// A window at a time, so that the host does not hold a third copy of a large tensor.
     fn through_host(&self) {
+        let window = WINDOW_BYTES / self.block_bytes * self.block_bytes;
+        (0..self.bytes)
+            .step_by(window)
+            .for_each(|first| self.window_through_host(first, window.min(self.bytes - first)));
+    }
+
+    /// Down and up again in uneven pieces, last first, as a KV cache is saved and restored.
+    fn window_through_host(&self, first: usize, len: usize) {
         let (api, [(source, backend), (destination, _)]) = (&self.memory.graph.build.api, self.ends);
-        let cuts = [0, 1, 3, 7].map(|sevenths| self.bytes / self.block_bytes * sevenths / 7 * self.block_bytes);
+        let cuts = [0, 1, 3, 7].map(|sevenths| len / self.block_bytes * sevenths / 7 * self.block_bytes);
         let pieces = || cuts.windows(2).rev().map(|cut| (cut[0], cut[1] - cut[0])).filter(|(_, size)| *size > 0);
-        let mut host = vec![0u8; self.bytes];
+        let mut host = vec![0u8; len];
         let at = host.as_mut_ptr();
         // SAFETY: each piece is within both tensors and the vector, which outlives the waits.
         unsafe {
             if self.params.is_async {
                 pieces().for_each(|(start, size)| {
-                    (api.backend_tensor_get_async)(backend, source, at.add(start).cast(), start, size)
+                    (api.backend_tensor_get_async)(backend, source, at.add(start).cast(), first + start, size)
                 });
                 (api.backend_synchronize)(backend);
                 pieces().for_each(|(start, size)| {
-                    (api.backend_tensor_set_async)(backend, destination, at.add(start).cast(), start, size)
+                    (api.backend_tensor_set_async)(backend, destination, at.add(start).cast(), first + start, size)
                 });
                 (api.backend_synchronize)(backend);
             } else {
-                pieces().for_each(|(start, size)| (api.backend_tensor_get)(source, at.add(start).cast(), start, size));
-                pieces()
-                    .for_each(|(start, size)| (api.backend_tensor_set)(destination, at.add(start).cast(), start, size));
+                pieces().for_each(|(start, size)| {
+                    (api.backend_tensor_get)(source, at.add(start).cast(), first + start, size)
+                });
+                pieces().for_each(|(start, size)| {
+                    (api.backend_tensor_set)(destination, at.add(start).cast(), first + start, size)
+                });
             }
         }
     }
@@ -99,5 +112,9 @@ impl Launch for Transfer {
 
     fn read(&mut self, slot: usize, part: Part) -> Result<Option<Vec<u8>>, Refusal> {
         Ok(self.memory.read(slot, part))
+    }
+
+    fn pieces(&self, slot: usize) -> Option<Box<dyn Pieces + '_>> {
+        self.memory.pieces(slot)
     }
 }

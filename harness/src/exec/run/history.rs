@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use conform_ops::Case;
 use conform_reports::{CaseResult, Verdict};
 
-use super::{Prepared, Preparer, Runner, Settings};
+use super::{Preparer, Ready, Runner, Settings};
 
 /// What one search may take.
 const TIME: Duration = Duration::from_secs(180);
@@ -20,7 +20,7 @@ pub(crate) fn replay(
     runner: &mut Runner,
     preparer: &mut Preparer,
     earlier: &[Case],
-    last: &Prepared,
+    last: &Ready,
 ) -> Option<CaseResult> {
     runner.restart();
     for case in earlier {
@@ -48,7 +48,7 @@ impl Search {
     }
 
     /// A short part of `earlier` after which the victim is wrong every time. It has been right on its own.
-    pub fn provokers(&mut self, mut runner: Runner, earlier: &[Case], victim: &Prepared) -> Option<Vec<Case>> {
+    pub fn provokers(&mut self, mut runner: Runner, earlier: &[Case], victim: &Ready) -> Option<Vec<Case>> {
         runner.stop_by(Some(Instant::now() + TIME));
         let earlier = &earlier[earlier.len().saturating_sub(self.memory)..];
         let mut verdict =

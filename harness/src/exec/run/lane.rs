@@ -18,7 +18,7 @@ use super::{
     entry::Entry,
     history::Search,
     loss,
-    prepare::{Prepared, Unprepared},
+    prepare::{Prepared, Ready, Unprepared},
     supply::Job,
 };
 use crate::system;
@@ -45,6 +45,7 @@ type Upcoming<'a> = &'a mut dyn FnMut(usize) -> Option<Arc<Job>>;
 
 /// A case's first run.
 struct Asked {
+    /// Or else the case's result, which is all that one in slabs leaves.
     answer: Result<Answer, Box<CaseResult>>,
     /// What ran before it in its worker.
     earlier: Range<usize>,
@@ -95,7 +96,7 @@ impl<'a> Lane<'a> {
     }
 
     /// Runs the next case, or skips it for the given reason.
-    pub fn run(&mut self, case: &Case, prepared: Result<&Prepared, &Unprepared>, upcoming: Upcoming) -> &CaseResult {
+    pub fn run(&mut self, case: &Case, prepared: Result<&Ready, &Unprepared>, upcoming: Upcoming) -> &CaseResult {
         let asked = self.ahead.pop_front();
         let entry = || Entry::new(self.target, case);
         let (pending, skipped) = (entry().not_run(Verdict::Skipped, CaseResult::INTERRUPTED), entry());
@@ -146,8 +147,11 @@ impl<'a> Lane<'a> {
         self.ahead.clear();
     }
 
-    fn ask(&mut self, prepared: &Prepared) -> Asked {
-        let answer = self.runner.ask(&prepared.case, &prepared.problem);
+    fn ask(&mut self, prepared: &Ready) -> Asked {
+        let answer = match prepared {
+            Ready::Whole(prepared) => self.runner.ask(&prepared.case, &prepared.problem),
+            Ready::InSlabs(_) => Err(Box::new(self.runner.attempt(prepared))),
+        };
         Asked { answer, earlier: self.runner.earlier(), has_kept_worker: self.runner.has_worker() }
     }
 
@@ -168,7 +172,7 @@ impl<'a> Lane<'a> {
         let judged = thread::scope(|scope| {
             let judging = scope.spawn(|| prepared.judge_for(target, &answer.outputs));
             while let Some(job) = self.next_to_ask(upcoming).filter(|_| !judging.is_finished()) {
-                let Ok(next) = &job.prepared else { break };
+                let Ok(next @ Ready::Whole(_)) = &job.prepared else { break };
                 let asked = self.ask(next);
                 self.ahead.push_back(asked);
             }
@@ -177,10 +181,11 @@ impl<'a> Lane<'a> {
         self.runner.result(&prepared.case, answer, judged.unwrap_or_else(|bug| panic::resume_unwind(bug)))
     }
 
-    fn settle(&mut self, prepared: &Prepared, asked: Asked, upcoming: Upcoming) -> CaseResult {
-        let first = match asked.answer {
-            Ok(answer) => self.judge(prepared, &answer, upcoming),
-            Err(result) => *result,
+    fn settle(&mut self, prepared: &Ready, asked: Asked, upcoming: Upcoming) -> CaseResult {
+        let first = match (asked.answer, prepared) {
+            (Ok(answer), Ready::Whole(prepared)) => self.judge(prepared, &answer, upcoming),
+            (Ok(_), Ready::InSlabs(_)) => unreachable!("it is judged as it is read"),
+            (Err(result), _) => *result,
         };
         if !loss::was_killed(&first) {
             return self.confirm(prepared, first, asked.earlier, asked.has_kept_worker);
@@ -194,7 +199,7 @@ impl<'a> Lane<'a> {
     /// Runs a case again as its first result calls for. The last two are as in [`Asked`].
     fn confirm(
         &mut self,
-        prepared: &Prepared,
+        prepared: &Ready,
         first: CaseResult,
         earlier: Range<usize>,
         has_kept_worker: bool,
@@ -202,7 +207,7 @@ impl<'a> Lane<'a> {
         if first.verdict == Verdict::Pass {
             // A case passes only if it ran as often as was asked.
             let mut repeats = (1..self.repeat).map(|_| match system::interrupted() {
-                true => Entry::new(self.target, &prepared.case).not_run(Verdict::Skipped, CaseResult::INTERRUPTED),
+                true => Entry::new(self.target, prepared.case()).not_run(Verdict::Skipped, CaseResult::INTERRUPTED),
                 false => self.runner.attempt(prepared),
             });
             return match repeats.find(|again| again.verdict != Verdict::Pass) {
@@ -218,10 +223,10 @@ impl<'a> Lane<'a> {
             (if round == 0 { has_kept_worker } else { self.runner.has_worker() }).then(|| self.runner.attempt(prepared))
         });
         let has_passed = repeats.any(|again| again.verdict == Verdict::Pass);
-        if has_passed && self.racy.contains(&prepared.case.op()) {
+        if has_passed && self.racy.contains(&prepared.case().op()) {
             return flaky(first);
         }
-        let kind = (prepared.case.op(), first.verdict, first.cause.clone());
+        let kind = (prepared.case().op(), first.verdict, first.cause.clone());
         if !has_passed && !self.is_worth_retrying(&kind, &earlier) {
             return first;
         }

@@ -4,8 +4,10 @@ mod entry;
 mod history;
 mod lane;
 mod loss;
+mod pace;
 mod prepare;
 mod runner;
+mod slabs;
 mod stream;
 mod supply;
 
@@ -16,14 +18,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use conform_backends::Target;
+use conform_backends::{Family, Target};
 use conform_ops::Case;
 use conform_reference::Class;
 use conform_reports::{CaseResult, Verdict};
 pub(crate) use entry::Entry;
 pub(crate) use history::replay;
 use lane::Lane;
-pub(crate) use prepare::{Prepared, Preparer, Unprepared};
+pub(crate) use prepare::{Prepared, Preparer, Ready, Unprepared};
 pub(crate) use runner::Runner;
 pub(crate) use stream::{Ran, Stream};
 use supply::{Job, Supply};
@@ -58,6 +60,9 @@ pub(crate) struct Settings {
     pub memory: Option<u64>,
     /// The RPC servers, as words for the shell.
     pub servers: Vec<String>,
+    /// Whether every target can run a case in slabs, and whether any keeps its tensors in the host's memory.
+    pub takes_slabs: bool,
+    pub is_on_host: bool,
 }
 
 impl Settings {
@@ -73,7 +78,15 @@ impl Settings {
             deadline: None,
             memory: None,
             servers: Vec::new(),
+            takes_slabs: false,
+            is_on_host: true,
         }
+    }
+
+    /// The same, for cases that only these targets will run.
+    pub fn on(&self, targets: &[&Target]) -> Settings {
+        let takes_slabs = targets.iter().all(|target| target.family() == Family::Ggml);
+        Settings { takes_slabs, is_on_host: targets.iter().any(|target| is_host(target)), ..self.clone() }
     }
 
     /// What `memory` leaves to cases. The rest is for the processes themselves, and for what allocators hold on to.
@@ -145,6 +158,7 @@ fn run_together<'a>(
     earlier: &[CaseResult],
     observer: &Mutex<&mut dyn Observer>,
 ) -> Vec<(&'a Target, Outcome)> {
+    let settings = &settings.on(targets);
     let earlier: HashMap<_, _> =
         earlier.iter().map(|result| ((result.target.clone(), result.case.clone()), result)).collect();
     let known = |target: &Target, case: &Case| earlier.get(&(target.name(), case.to_string())).copied();
@@ -185,7 +199,7 @@ fn run_together<'a>(
                     lane.adopt(result);
                     continue;
                 }
-                let is_new = |job: &Arc<Job>| job.prepared.as_ref().is_ok_and(|it| needs(target, &it.case));
+                let is_new = |job: &Arc<Job>| job.prepared.as_ref().is_ok_and(|it| needs(target, it.case()));
                 let upcoming = &mut |others| supply.peek(others).filter(is_new);
                 if let Some(result) = Some(lane.run(case, prepared, upcoming)).filter(|result| !result.is_pending()) {
                     observer().finishes(result);

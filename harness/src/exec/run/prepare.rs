@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 
 use conform_backends::Target;
-use conform_ops::{Case, DType, Op, Problem, Value};
+use conform_ops::{Case, DType, Op, Problem, Value, slabs::Sketch};
 use conform_reference::{Class, Judgement, Reference, Unjudged};
 use conform_reports::CaseResult;
 use serde_bytes::ByteBuf;
 
-use super::{OUT_OF_TIME, Settings};
+use super::{OUT_OF_TIME, OWN_BYTES, Settings, slabs::Slabs};
 use crate::{
     exec::{
         contract,
@@ -21,13 +21,38 @@ const GIB: f64 = (1u64 << 30) as f64;
 /// Larger answers are not kept for comparison.
 const REMEMBERED_BYTES: usize = 64 << 20;
 
+/// A case that needs more runs faster in slabs, but for a product, which can be cleared by projection only when whole.
+const LARGE_BYTES: f64 = 2.0 * GIB;
+
+/// A case that a target can be given.
+pub(crate) enum Ready {
+    Whole(Prepared),
+    InSlabs(Slabs),
+}
+
+impl Ready {
+    pub fn case(&self) -> &Case {
+        match self {
+            Ready::Whole(prepared) => &prepared.case,
+            Ready::InSlabs(slabs) => &slabs.sketch.problem.case,
+        }
+    }
+
+    /// How often the kernel runs for one result.
+    pub fn rounds(&self) -> usize {
+        match self {
+            Ready::Whole(prepared) => prepared.rounds,
+            Ready::InSlabs(slabs) => slabs.sketch.problem.rounds(),
+        }
+    }
+}
+
 pub(crate) struct Prepared {
     pub case: Case,
     /// The problem, encoded for workers.
     pub problem: Frame,
     pub reference: Reference,
-    /// How often the kernel runs for one answer.
-    pub rounds: usize,
+    rounds: usize,
     loosest: Class,
     /// The size that each output of an answer must have.
     output_bytes: Vec<usize>,
@@ -66,16 +91,20 @@ impl Prepared {
 }
 
 /// Tensors exist as generated, received, placed and read back. Each reference value has five f64 sums, and when judged
-/// an allowance, a decoded answer, and a second allowance if it is wrong. And each of the reference's threads holds 16
-/// rows or contexts in f64, however few tokens there are.
+/// an allowance, a decoded answer, and a second allowance if it is wrong.
 pub(super) fn memory_needed(case: &Case) -> f64 {
-    let (cost, threads) = (case.cost(), rayon::current_num_threads().min(8) as f64);
+    let cost = case.cost();
+    4.0 * cost.bytes + 96.0 * cost.values + scratch_memory(case)
+}
+
+/// Each of the reference's threads holds 16 rows or contexts in f64, however few tokens there are.
+pub(super) fn scratch_memory(case: &Case) -> f64 {
     let long = match (case.op(), case.get("k"), case.get("kv")) {
         (Op::MulMat | Op::MulMatId | Op::MoeFfn, Some(&Value::Int(len)), _)
         | (Op::FlashAttn, _, Some(&Value::Int(len))) => len,
         _ => 0,
     };
-    4.0 * cost.bytes + 96.0 * cost.values + 450.0 * threads * long as f64
+    450.0 * rayon::current_num_threads().min(8) as f64 * long as f64
 }
 
 /// Why a case is skipped before any target sees it.
@@ -107,14 +136,18 @@ impl Preparer {
         Preparer { settings: settings.clone(), encoder: Encoder::new(settings.library.clone()) }
     }
 
-    pub fn problem(&mut self, case: &Case) -> Result<Problem, Unprepared> {
-        let needed = memory_needed(case);
+    fn check_room(&self, needed: f64) -> Result<(), Unprepared> {
         if let Some(room) = self.settings.room().filter(|&room| needed > room as f64) {
             return Err(Unprepared::OverLimit { needed, room });
         }
         if let Some(free) = (needed > GIB / 8.0).then(system::available_memory).filter(|&free| needed > free as f64) {
             return Err(Unprepared::NoMemory { needed, free });
         }
+        Ok(())
+    }
+
+    pub fn problem(&mut self, case: &Case) -> Result<Problem, Unprepared> {
+        self.check_room(memory_needed(case))?;
         if case.is_recorded() {
             return self.settings.bundle(case).and_then(|bundle| bundle.problem_of(case)).ok_or(Unprepared::NoData);
         }
@@ -143,7 +176,27 @@ impl Preparer {
         })
     }
 
-    pub fn prepare(&mut self, case: &Case) -> Result<Prepared, Unprepared> {
-        self.problem(case).and_then(|problem| self.with_reference(&problem))
+    /// What is counted of a case in slabs is nearly all in a few large blocks, so it needs no margin for allocators.
+    fn in_slabs(&self, case: &Case) -> Option<Result<Slabs, Unprepared>> {
+        let limit = self.settings.memory.map(|bytes| bytes.saturating_sub(OWN_BYTES));
+        let free = system::available_memory();
+        let room = limit.map_or(free, |limit| limit.min(free));
+        let slabs = Slabs::new(Sketch::of(case, self.settings.seed)?, &self.settings, room as f64);
+        Some(slabs.map_err(|needed| match limit.filter(|&limit| needed > limit as f64) {
+            Some(room) => Unprepared::OverLimit { needed, room },
+            None => Unprepared::NoMemory { needed, free },
+        }))
+    }
+
+    pub fn prepare(&mut self, case: &Case) -> Result<Ready, Unprepared> {
+        let needed = memory_needed(case);
+        let is_large = needed > LARGE_BYTES && case.op() != Op::MulMat && self.settings.takes_slabs;
+        let shortage = self.check_room(needed).err();
+        if (is_large || shortage.is_some())
+            && let Some(slabs) = self.in_slabs(case)
+        {
+            return Ok(Ready::InSlabs(Slabs { shortage, ..slabs? }));
+        }
+        self.problem(case).and_then(|problem| self.with_reference(&problem)).map(Ready::Whole)
     }
 }

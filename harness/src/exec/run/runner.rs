@@ -5,28 +5,27 @@ use std::{
     time::{Duration, Instant},
 };
 
-use conform_backends::{Answer, Refusal, Target};
-use conform_ops::{Case, DType, Op, Value};
+use conform_backends::{Answer, Family, Refusal, Target};
+use conform_ops::{Case, DType, Op};
 use conform_reference::Judgement;
 use conform_reports::{CaseResult, Verdict};
 
-use super::{Settings, UNKNOWN_ABI, entry::Entry, loss, prepare::Prepared};
+use super::{
+    Settings, UNKNOWN_ABI,
+    entry::Entry,
+    loss,
+    pace::Pace,
+    prepare::{Prepared, Ready},
+    slabs::Slabs,
+};
 use crate::exec::{
     targets::is_host,
     worker::{self, Frame, Loss, Patience, Worker},
 };
 
-/// What any case may take.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// What it may take once the target has hung: ten times the slowest case that finished, but at least this.
-const SHORT_PATIENCE: Duration = Duration::from_secs(10);
 /// What a case may take while its kernel is compiled; and what the same op and types get once that was not enough.
 const COMPILING: Duration = Duration::from_secs(180);
 const COMPILING_AGAIN: Duration = Duration::from_secs(20);
-/// Multiply-adds a second that even a software renderer manages. Large cases get more time at this rate.
-const SLOWEST_RATE: f64 = 2e7;
-/// Tokens for which a case gets another second. Routing them can take longer than multiplying them.
-const SLOWEST_TOKENS: u64 = 500;
 
 pub(crate) struct Runner<'a> {
     pub target: &'a Target,
@@ -37,8 +36,7 @@ pub(crate) struct Runner<'a> {
     fixed_timeout: Option<Duration>,
     /// A case that is still running then is given up, and not blamed.
     pub deadline: Option<Instant>,
-    slowest: Duration,
-    has_hung: bool,
+    pace: Pace,
     /// What a kernel may take to compile, and those for which that was not enough.
     compiling: Duration,
     slow_to_compile: Vec<(Op, Vec<DType>)>,
@@ -48,7 +46,7 @@ pub(crate) struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub fn new(target: &'a Target, settings: &Settings) -> Runner<'a> {
-        let (history, slow_to_compile, slowest) = Default::default();
+        let (history, slow_to_compile) = Default::default();
         Runner {
             target,
             worker: None,
@@ -56,8 +54,7 @@ impl<'a> Runner<'a> {
             first: 0,
             fixed_timeout: settings.timeout,
             deadline: settings.deadline,
-            slowest,
-            has_hung: false,
+            pace: Pace::new(is_host(target)),
             compiling: COMPILING,
             slow_to_compile,
             lost: None,
@@ -68,8 +65,7 @@ impl<'a> Runner<'a> {
     pub fn sibling(&self) -> Runner<'a> {
         let slow_to_compile = self.slow_to_compile.clone();
         Runner {
-            slowest: self.slowest,
-            has_hung: self.has_hung,
+            pace: self.pace.clone(),
             compiling: self.compiling,
             slow_to_compile,
             fixed_timeout: self.fixed_timeout,
@@ -86,7 +82,7 @@ impl<'a> Runner<'a> {
     /// Waits no longer than this for a compiler. A processor needs none, and its hang is plain within seconds.
     pub fn hurry(&mut self, compiling: Duration) {
         self.compiling = self.compiling.min(compiling);
-        self.has_hung |= is_host(self.target);
+        self.pace.has_hung |= is_host(self.target);
     }
 
     /// Whether the time to compile has not been enough for a case of this op and these types.
@@ -109,9 +105,7 @@ impl<'a> Runner<'a> {
     }
 
     fn patience(&self, case: &Case) -> Patience {
-        let base = if self.has_hung { (10 * self.slowest).clamp(SHORT_PATIENCE, PATIENCE) } else { PATIENCE };
-        let tokens = if let Some(&Value::Int(n)) = case.get("n") { n as u64 } else { 0 };
-        let for_work = Duration::from_secs((case.cost().work / SLOWEST_RATE) as u64 + tokens / SLOWEST_TOKENS);
+        let (base, for_work) = (self.pace.for_any(), self.pace.for_work(case));
         let compiling =
             if self.is_slow_to_compile(case) { COMPILING_AGAIN.min(self.compiling) } else { self.compiling };
         let [time, while_compiling] = [base, compiling].map(|time| self.fixed_timeout.unwrap_or(time + for_work));
@@ -131,18 +125,32 @@ impl<'a> Runner<'a> {
 
     /// The target's answer, or else the case's result.
     pub fn ask(&mut self, case: &Case, problem: &Frame) -> Result<Answer, Box<CaseResult>> {
+        let mut time = None;
+        let answer = self.ask_by(case, problem, |worker, patience| {
+            let start = Instant::now();
+            worker.run(problem, patience).inspect(|_| time = Some(start.elapsed()))
+        });
+        time.into_iter().for_each(|time| self.pace.note(case, time, answer.is_ok()));
+        answer
+    }
+
+    /// The same, where `talk` does the asking.
+    fn ask_by(
+        &mut self,
+        case: &Case,
+        problem: &Frame,
+        talk: impl FnOnce(&Worker, Patience) -> Result<Result<Answer, Refusal>, Loss>,
+    ) -> Result<Answer, Box<CaseResult>> {
         let entry = Entry::new(self.target, case);
         let worker = match self.take_worker() {
             Ok(worker) => worker,
             Err(reason) => return Err(Box::new(entry.not_run(Verdict::Skipped, &reason))),
         };
         self.history.push(case.clone());
-        let start = Instant::now();
-        let reply = match worker.run(problem, self.patience(case)) {
+        let reply = match talk(&worker, self.patience(case)) {
             Ok(reply) => reply,
             Err(loss) => return Err(Box::new(self.after_loss(case, problem, loss))),
         };
-        self.slowest = self.slowest.max(start.elapsed());
         let answer = match reply {
             Err(Refusal::Failed(reason)) => {
                 let stderr = worker.stop();
@@ -188,7 +196,7 @@ impl<'a> Runner<'a> {
                 }
             }
             Loss::Hung { after, stderr } => {
-                self.has_hung = true;
+                self.pace.has_hung = true;
                 entry.lost(Verdict::Timeout, "hang", format!("no answer within {after:.0?}"), stderr)
             }
             Loss::StillCompiling { .. } => {
@@ -216,11 +224,21 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Runs a case once, and judges it.
-    pub fn attempt(&mut self, prepared: &Prepared) -> CaseResult {
-        match self.ask(&prepared.case, &prepared.problem) {
-            Ok(answer) => self.judge(prepared, &answer),
-            Err(result) => *result,
+    fn attempt_in_slabs(&mut self, case: &Case, slabs: &Slabs) -> Result<CaseResult, Box<CaseResult>> {
+        if let Some(shortage) = slabs.shortage.as_ref().filter(|_| self.target.family() != Family::Ggml) {
+            return Ok(Entry::new(self.target, case).not_run(Verdict::Skipped, &shortage.to_string()));
         }
+        let (outline, mut judgement) = (Frame::of_outline(&slabs.sketch.problem), None);
+        let answer = self.ask_by(case, &outline, |worker, patience| slabs.run(worker, patience, &mut judgement))?;
+        Ok(self.result(case, &answer, judgement))
+    }
+
+    /// Runs a case once, and judges it.
+    pub fn attempt(&mut self, ready: &Ready) -> CaseResult {
+        let result = match ready {
+            Ready::Whole(whole) => self.ask(&whole.case, &whole.problem).map(|answer| self.judge(whole, &answer)),
+            Ready::InSlabs(slabs) => self.attempt_in_slabs(ready.case(), slabs),
+        };
+        result.unwrap_or_else(|result| *result)
     }
 }

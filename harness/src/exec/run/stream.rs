@@ -12,7 +12,7 @@ use conform_ops::Case;
 use conform_reports::{CaseResult, Verdict};
 
 use super::{
-    Prepared, Runner, Settings,
+    Ready, Runner, Settings,
     lane::{Lane, flaky},
     supply::Supply,
 };
@@ -69,7 +69,7 @@ impl<'a> Stream<'a> {
     }
 
     /// How much longer a case took than it does a second time, if that is much.
-    fn compiling(&mut self, prepared: &Prepared, first: Duration) -> Option<Duration> {
+    fn compiling(&mut self, prepared: &Ready, first: Duration) -> Option<Duration> {
         let stall = if is_host(self.lane.target) { STALL_ON_HOST } else { STALL };
         let start = (first > stall).then(Instant::now)?;
         self.lane.runner.attempt(prepared);
@@ -77,7 +77,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Runs a case that has passed in two workers at once, until it goes wrong, has run often enough, or time is up.
-    fn race(&mut self, prepared: &Prepared, end: Instant) -> (Option<CaseResult>, usize) {
+    fn race(&mut self, prepared: &Ready, end: Instant) -> (Option<CaseResult>, usize) {
         let (runs, lost) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let repeat = |runner: &mut Runner| {
             while runs.load(Relaxed) < RACE_RUNS && lost.load(Relaxed) == 0 && Instant::now() < end {
@@ -86,7 +86,7 @@ impl<'a> Stream<'a> {
                     lost.fetch_add(usize::from(result.verdict.is_finding()), Relaxed);
                     return Some(result).filter(|result| result.verdict.is_finding());
                 }
-                runs.fetch_add(prepared.rounds, Relaxed);
+                runs.fetch_add(prepared.rounds(), Relaxed);
             }
             None
         };

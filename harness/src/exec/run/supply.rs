@@ -12,7 +12,7 @@ use std::{
 
 use conform_ops::Case;
 
-use super::{Prepared, Preparer, Settings, Unprepared, prepare::memory_needed};
+use super::{Preparer, Ready, Settings, Unprepared, prepare::memory_needed};
 use crate::system;
 
 /// What the cases that are ready or running may take together. One that needs half of it is alone in memory.
@@ -29,7 +29,7 @@ struct Room {
 
 /// A case that is ready, or the reason to skip it.
 pub(super) struct Job {
-    pub prepared: Result<Prepared, Unprepared>,
+    pub prepared: Result<Ready, Unprepared>,
     /// Whether devices must take turns, for want of memory.
     pub is_solitary: bool,
     /// Declared last, so that the memory is free when the room is.

@@ -15,8 +15,8 @@ use conform_backends::{Answer, Discovery, Family, Refusal, Target, transcript::T
 use conform_ops::DType;
 use process::Process;
 pub(crate) use process::{Loss, Patience};
-pub(crate) use protocol::Frame;
 use protocol::{Duty, Request};
+pub(crate) use protocol::{Frame, Step};
 pub(crate) use remote::discover_remote;
 use serde_bytes::{ByteBuf, Bytes};
 pub(crate) use serve::serve;

@@ -5,6 +5,7 @@
 use std::{
     ffi::OsString,
     io::{self, BufWriter, Read, Write},
+    ops::Range,
 };
 
 use conform_backends::{Answer, Damage, Family, Refusal, Target};
@@ -35,6 +36,23 @@ pub(super) enum Duty {
     ListTypes,
     /// Answers a `(DType, usize, ByteBuf)` with a `Result<(ByteBuf, ByteBuf), String>`.
     Encode,
+}
+
+/// What follows a problem whose inputs are hollow. That and each of these is answered as a problem is, and a refusal ends it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Step {
+    /// The frame's tensor fills these pieces of an input.
+    Write {
+        slot: usize,
+        pieces: Vec<Range<usize>>,
+    },
+    Compute,
+    /// Answered by these pieces of the output.
+    Read {
+        pieces: Vec<Range<usize>>,
+    },
+    /// Answered by the damage.
+    End,
 }
 
 /// A message. Tensors go from where they were made into the pipe, and from the pipe to where they stay.
@@ -80,19 +98,38 @@ impl Frame {
 
     /// It shares the problem's bytes.
     pub fn of_problem(problem: &Problem) -> Frame {
+        Frame { inputs: problem.inputs.clone(), ..Frame::of_outline(problem) }
+    }
+
+    /// A problem without its bytes, which [`Step`]s bring.
+    pub fn of_outline(problem: &Problem) -> Frame {
         let outline = |input: &Input| {
             (input.name.clone(), input.model_name.clone(), input.layout, input.is_weight, versions(input).count())
         };
         let outline: Outline =
             (problem.case.clone(), problem.inputs.iter().map(outline).collect(), problem.outputs.clone());
-        Frame { inputs: problem.inputs.clone(), ..Frame::of(&outline) }
+        Frame::of(&outline)
+    }
+
+    pub fn of_step(step: &Step, bytes: Vec<u8>) -> Frame {
+        Frame { tensors: vec![bytes], ..Frame::of(step) }
+    }
+
+    pub(super) fn into_step(mut self) -> io::Result<(Step, Vec<u8>)> {
+        let bytes = self.tensors.pop().unwrap_or_default();
+        Ok((self.decode()?, bytes))
     }
 
     pub(super) fn into_problem(mut self) -> io::Result<Problem> {
         let mut tensors = std::mem::take(&mut self.tensors).into_iter();
         let (case, inputs, outputs): Outline = self.decode()?;
         let input = |(name, model_name, layout, is_weight, count): (String, _, _, _, _)| {
-            let mut input = Input::new(&name, layout, tensors.by_ref().take(count).collect());
+            let versions: Vec<_> = tensors.by_ref().take(count).collect();
+            let mut input = if versions.is_empty() {
+                Input::hollow(&name, layout, count)
+            } else {
+                Input::new(&name, layout, versions)
+            };
             input.model_name = model_name;
             if is_weight { input.weight() } else { input }
         };

@@ -2,16 +2,16 @@
 
 use std::{fs::File, io, path::Path, sync::mpsc, thread};
 
-use conform_backends::{Target, Witnessed};
-use conform_ops::DType;
+use conform_backends::{Answer, Refusal, Target, Witnessed, slabs::Placed};
+use conform_ops::{DType, Input};
 use serde_bytes::ByteBuf;
 
-use super::protocol::{Duty, Frame, Request};
+use super::protocol::{Duty, Frame, Request, Step};
 use crate::system;
 
 /// `complain` writes to standard error, which the harness reads.
 pub(crate) fn serve(complain: fn(&str)) -> io::Result<()> {
-    let mut replies = system::take_stdout()?;
+    let mut replies = &system::take_stdout()?;
     let (sender, frames) = mpsc::channel();
     // Reading on a thread of its own ends the worker when the harness goes, even while a kernel hangs.
     thread::spawn(move || {
@@ -23,6 +23,7 @@ pub(crate) fn serve(complain: fn(&str)) -> io::Result<()> {
         }
         system::exit_now()
     });
+    let frames = &frames;
     match frames.recv().map_err(io::Error::other)?.decode()? {
         Request::Discover { family, lib } => {
             Frame::of(&family.discover(lib.as_ref().map(Path::new))).write(&mut replies)
@@ -32,7 +33,11 @@ pub(crate) fn serve(complain: fn(&str)) -> io::Result<()> {
         }
         Request::Open(target, Duty::Run) => {
             answer(replies, frames, target.open().map(Witnessed::new), |backend, frame| {
-                Ok(Frame::of_answer(backend.execute(&frame.into_problem()?)))
+                let problem = frame.into_problem()?;
+                Ok(Frame::of_answer(match problem.inputs.iter().any(Input::is_hollow) {
+                    true => backend.execute_in_slabs(&problem, |placed| follow_steps(placed, frames, replies)),
+                    false => backend.execute(&problem),
+                }))
             })
         }
         Request::Open(target, Duty::Rehearse) => answer(replies, frames, target.open(), |backend, frame| {
@@ -56,14 +61,30 @@ pub(crate) fn serve(complain: fn(&str)) -> io::Result<()> {
     }
 }
 
+/// Answers the problem and each step but the last, whose answer is that of the whole.
+fn follow_steps(placed: &mut Placed, frames: &mpsc::Receiver<Frame>, mut replies: &File) -> Result<(), Refusal> {
+    let lost = |error: io::Error| Refusal::Skipped(format!("the worker lost its pipes: {error}"));
+    let mut outputs = Vec::new();
+    loop {
+        let reply = Answer { outputs: std::mem::take(&mut outputs), damage: Vec::new() };
+        Frame::of_answer(Ok(reply)).write(&mut replies).map_err(lost)?;
+        match frames.recv().map_err(io::Error::other).and_then(Frame::into_step).map_err(lost)? {
+            (Step::Write { slot, pieces }, bytes) => placed.write(slot, pieces, &bytes),
+            (Step::Compute, _) => placed.compute()?,
+            (Step::Read { pieces }, _) => outputs.push(placed.read(&pieces)?.into()),
+            (Step::End, _) => return Ok(()),
+        }
+    }
+}
+
 /// Says whether opening worked, and then answers each frame.
 fn answer<S>(
-    mut replies: File,
-    frames: mpsc::Receiver<Frame>,
+    mut replies: &File,
+    frames: &mpsc::Receiver<Frame>,
     opened: Result<S, String>,
     handle: impl Fn(&mut S, Frame) -> io::Result<Frame>,
 ) -> io::Result<()> {
     Frame::of(&opened.as_ref().map(drop)).write(&mut replies)?;
     let Ok(mut server) = opened else { return Ok(()) };
-    frames.into_iter().try_for_each(|frame| handle(&mut server, frame)?.write(&mut replies))
+    frames.iter().try_for_each(|frame| handle(&mut server, frame)?.write(&mut replies))
 }

@@ -160,38 +160,38 @@ fn generate(case: &Case, rng: Rng) -> Problem {
     let [q, k, v] = shapes(case);
     let ([d, n, heads, seqs], kv) = (q, k[1]);
     // Keys have a deviation of about 0.3, so these give logits one of about 1, and of 5 if peaked.
-    let queries =
-        source.by_round("q", Layout::view(DType::F32, q, case.choice("view_q")), |round, _, rng, row| match data {
-            "flat" => {}
-            "exact" if round + 1 < rounds => {}
-            "exact" => (0..8).for_each(|_| row[rng.below(d)] = 4.0 * rng.sign()),
-            // One magnitude, which 8 bits keep: rounding the query would cost such large logits several percent.
-            "peaked" => row.fill_with(|| 16.0 * rng.sign()),
-            _ => {
-                rng.fill_normal(row, 3.0);
-                row[d / 3] *= if data == "outliers" { 32.0 } else { 1.0 };
-            }
-        });
+    let (profile, layout) = (data.to_owned(), Layout::view(DType::F32, q, case.choice("view_q")));
+    let queries = source.deferred("q", layout, move |round, _, rng, row| match &profile[..] {
+        "flat" => {}
+        "exact" if round + 1 < rounds => {}
+        "exact" => (0..8).for_each(|_| row[rng.below(d)] = 4.0 * rng.sign()),
+        // One magnitude, which 8 bits keep: rounding the query would cost such large logits several percent.
+        "peaked" => row.fill_with(|| 16.0 * rng.sign()),
+        _ => {
+            rng.fill_normal(row, 3.0);
+            row[d / 3] *= if profile == "outliers" { 32.0 } else { 1.0 };
+        }
+    });
     let (key_profile, value_profile) = match data {
         "exact" => ("plain", "plain"),
         "flat" => ("normal", "positive"),
         _ => ("normal", "normal"),
     };
-    let needles = rng.named("needles");
-    let is_needle = |round: usize, row: usize| {
-        data != "exact" || [0, kv - 1].contains(&(row % kv)) || needles.at(round).at(row).below(kv) < NEEDLES
+    let (needles, is_exact) = (rng.named("needles"), data == "exact");
+    let is_needle = move |round: usize, row: usize| {
+        !is_exact || [0, kv - 1].contains(&(row % kv)) || needles.at(round).at(row).below(kv) < NEEDLES
     };
     // Needles grow with the context, which keeps their mean within the normal range of f16.
     let magnitude = case.int("mag") + if data == "exact" { i64::from(kv.ilog2().min(18)) / 2 } else { 0 };
     let cached = |key, shape| Layout::view(case.dtype(key), shape, case.choice("view_kv"));
     let keys = source.fixed().blocks("k", cached("type_k", k), key_profile, 0);
     let values = match Params::of(case).is_latent {
-        true => Input::new("v", Layout { shape: v, ..keys.layout }, vec![keys.bytes(0).to_vec()]),
+        true => Input::new("v", Layout { shape: v, ..keys.layout }, vec![keys.clone().made().bytes(0).to_vec()]),
         false => source.some_blocks("v", cached("type_v", v), value_profile, magnitude, is_needle),
     };
     let mut inputs = vec![queries, keys, values];
     if case.choice("mask") != "none" {
-        inputs.push(source.fixed().values(
+        inputs.push(source.fixed().deferred(
             "mask",
             Layout::contiguous(DType::F16, [kv, n, 1, seqs]),
             mask::filler(case),
