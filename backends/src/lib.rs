@@ -24,7 +24,7 @@ pub use cpu::Planted;
 pub use execute::{Answer, Damage, GUARD_BYTES, Part, execute};
 pub use ggml::Codec;
 #[doc(hidden)]
-pub use ggml::{installations, transcript};
+pub use ggml::{installations, llama, transcript};
 use serde::{Deserialize, Serialize};
 pub use target::{Discovery, Family, Features, Hardware, Library, Target};
 pub use witness::Witnessed;

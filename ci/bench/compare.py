@@ -84,17 +84,29 @@ def cores(conform: str) -> None:
 
 def growth(conform: str) -> None:
     """Run cases at a model's size and at ten times that."""
-    for case, size in [
+    for case, usual_size in [
         ("mul_mat/type=q4_K,m=4096,k=4096,n={}", 512),
         ("mul_mat_id/type=q4_K,m=512,k=2048,experts=64,used=8,n={}", 512),
         ("flash_attn/heads=16,kv_heads=2,n=128,kv={}", 4096),
         ("gdn/d=128,heads=16,n={}", 512),
     ]:
-        usual, large = (measure([conform, "run", case.format(size * times), *NATIVE]) for times in (1, 10))
+        usual, large = (measure([conform, "run", case.format(usual_size * times), *NATIVE]) for times in (1, 10))
         ratios = (
             f"{large.processor / usual.processor:.1f}x the time, {large.peak_bytes / usual.peak_bytes:.1f}x the memory"
         )
-        print(f"{case.format(10 * size)}: {describe(large)}; {ratios}")
+        print(f"{case.format(10 * usual_size)}: {describe(large)}; {ratios}")
+
+
+def size(conform: str) -> None:
+    """Run cases that are too large to hold, each within a limit of memory."""
+    for case, gibibytes in [
+        ("copy/type=f32,n=32768,k=32768", 10),
+        ("mul_mat_id/type=q5_K,m=32,n=8325,k=2048,experts=256,used=8", 2),
+        ("mul_mat/type=q4_K,m=17408,n=4096,k=5120", 3),
+        ("flash_attn/d=64,heads=1,n=8195,kv=262144,window=4096,data=exact", 6),
+    ]:
+        usage = measure([conform, "run", case, "--memory", f"{gibibytes}GiB", *NATIVE])
+        print(f"{case} within {gibibytes} GiB: {describe(usage)}", flush=True)
 
 
 def diagnosis(conform: str) -> None:
@@ -125,7 +137,7 @@ def render(_conform: str) -> None:
 
 
 PARTS: dict[str, Callable[[str], None]] = {
-    part.__name__: part for part in (product, cores, growth, diagnosis, render, peer)
+    part.__name__: part for part in (product, cores, growth, size, diagnosis, render, peer)
 }
 
 

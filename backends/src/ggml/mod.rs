@@ -12,6 +12,7 @@ mod graph;
 mod launch;
 mod legacy;
 mod library;
+pub mod llama;
 mod load;
 mod locate;
 mod memory;

@@ -50,6 +50,10 @@ fn dispatch() -> Result<Exit, Error> {
         Command::Sweep(arguments) => sweep::sweep(&arguments),
         Command::Selftest(arguments) => selftest::selftest(&arguments),
         Command::Completions { shell } => Ok(completions::completions(shell)),
+        Command::Graphs { tokens, lib, model } => match conform_backends::llama::decode(&lib, &model, tokens) {
+            Ok(()) => system::exit_now(),
+            Err(error) => Err(Error::CannotTest(error.to_string())),
+        },
         Command::Worker => match worker::serve(output::stderr) {
             Ok(()) => Ok(Exit::Clean),
             Err(error) => Err(Error::CannotTest(format!("the worker lost its pipes: {error}"))),

@@ -1,6 +1,9 @@
 //! `conform triage`.
 
-use std::time::Instant;
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use conform_backends::Target;
 use conform_ops::{Case, DType, Foreign};
@@ -22,11 +25,14 @@ use crate::{
         triage::{Flags, Plan, Setup, seconds},
     },
     system::privacy::Scrubber,
+    watch,
 };
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// The part of the budget after which no case is started. The rest is for looking into findings.
 const RUNNING_SHARE: f64 = 0.8;
+/// The part of it in which the build has to load the model and make its graphs.
+const SURVEY_SHARE: f64 = 0.1;
 
 fn unknown_types(setup: &Setup) -> impl Iterator<Item = &str> {
     setup.types().into_iter().filter(|name| name.parse::<DType>().is_err())
@@ -96,6 +102,24 @@ fn show_plan(setup: &Setup, arguments: &TriageArguments) -> Result<Exit, Error> 
     Ok(Exit::Clean)
 }
 
+/// Adds the nodes of the graphs that the build makes for each model that is a file.
+fn survey(setup: &mut Setup, lib: &Path, time: Duration) {
+    /// A larger batch has the same kinds of node, and takes the build more memory.
+    const MAX_TOKENS: u64 = 512;
+    let (start, tokens) = (Instant::now(), setup.flags.micro_batches[0].clamp(2, MAX_TOKENS));
+    for file in setup.models.iter().filter_map(|model| model.file.as_deref()) {
+        match watch::survey(lib, Path::new(file), tokens, time.saturating_sub(start.elapsed())) {
+            Ok(cases) => setup.surveyed.iter_mut().zip(cases).for_each(|(all, own)| all.extend(own)),
+            Err(reason) => {
+                let reason = Scrubber::new().text(&reason.to_string());
+                setup
+                    .assumed
+                    .push(format!("the ops are taken from the file's header and not from its graph: {reason}"));
+            }
+        }
+    }
+}
+
 /// Whether llama.cpp would compute on a target under these flags.
 fn is_used(target: &Target, all: &[Target], flags: &Flags) -> bool {
     let is_named = |target: &Target| flags.devices.iter().any(|name| name.eq_ignore_ascii_case(&target.device));
@@ -117,6 +141,9 @@ pub(crate) fn triage(mut arguments: TriageArguments) -> Result<Exit, Error> {
     let mut setup = Setup::new(&arguments.models, text.as_deref(), &arguments.flags)
         .map_err(|error| Error::Usage(error.to_string()))?;
     setup.cases.splice(..0, arguments.cases.iter().cloned());
+    if let Some(lib) = &arguments.judging.build.lib {
+        survey(&mut setup, lib, arguments.budget.mul_f64(SURVEY_SHARE));
+    }
     if arguments.plan {
         return show_plan(&setup, &arguments);
     }

@@ -22,6 +22,7 @@ mod original;
 pub(crate) mod pass;
 mod program;
 pub(crate) mod step;
+mod survey;
 mod watcher;
 mod weights;
 #[path = "../../tap/wire.rs"]
@@ -33,6 +34,7 @@ pub(crate) use graph::{Site, op_name};
 pub(crate) use host::Unwatchable;
 pub(crate) use ledger::{Ledger, Notice};
 pub(crate) use program::{Ending, run};
+pub(crate) use survey::survey;
 
 /// Where a graph is also computed with fewer stops, to be compared.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -24,6 +24,7 @@ mod revision;
 mod robust;
 mod rpc;
 mod search;
+mod size;
 mod stand_in;
 mod stored;
 mod support;

@@ -83,3 +83,22 @@ fn a_model_is_read_from_its_header_and_its_parts() {
         assert!(plan("m.gguf").exits(2).stderr.contains(expected));
     }
 }
+
+#[test]
+fn ops_and_shapes_come_from_the_builds_own_graph_where_it_makes_one() {
+    let (Some(models), Some(native)) = (installed("models"), installed("native")) else { return };
+    let plan = |lib: &std::path::Path, model: &str| {
+        let mut command = conform("triage --plan --model");
+        command.arg(models.join(model)).arg("--lib").arg(lib);
+        Run::of(command).exits(0).json
+    };
+    for (build, model, own) in [("b9222", "hybrid-q4_k_m.gguf", "softplus/"), ("b6191", "moe-f16.gguf", "sum_rows/")] {
+        let surveyed = plan(&installed(build).unwrap(), model);
+        assert!(surveyed["understood"].to_string().contains("graph: from this build"), "{}", surveyed["assumed"]);
+        assert!(surveyed["cases"].to_string().contains(own), "{}", surveyed["cases"]);
+
+        let from_header = plan(&native, model);
+        assert!(from_header["assumed"].to_string().contains("the build has no libllama"));
+        assert!(!from_header["cases"].to_string().contains(own));
+    }
+}

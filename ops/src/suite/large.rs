@@ -1,7 +1,7 @@
 //! The layers of real models at their real sizes, and tensors whose offsets pass 2^31 and 2^32.
 
 use super::cycle;
-use crate::{DType, Keys, Op, keys};
+use crate::{DType, Keys, Op, View, keys};
 
 struct Model {
     hidden: usize,
@@ -144,6 +144,25 @@ fn offset_keys(op: Op, gibibytes: usize) -> Vec<Keys> {
         Op::SsmConv => vec![keys![d = 4096, n = rows]],
         Op::Copy => vec![keys![n = rows, k = 4096, path = "to"]],
         // The large tensors of the MoE ops are those of `mul_mat_id`.
+        _ => Vec::new(),
+    }
+}
+
+/// Views whose last rows begin past 2^31 elements. Their gaps are never written, so they cost a CPU little.
+pub(super) fn far_keys(op: Op) -> Vec<Keys> {
+    let far = |rows: usize| View::with_gaps([(1usize << 31).div_ceil(rows - 2).next_multiple_of(256), 0, 0]);
+    let (n, view) = (33, far(33));
+    match op {
+        Op::MulMat => [1, n]
+            .into_iter()
+            .map(|n| keys![r#type = DType::F16, m = 33, n, view_w = view])
+            .chain([keys![r#type = DType::F16, n, view_x = view], keys![r#type = DType::Q8_0, n, view_x = view]])
+            .collect(),
+        Op::MulMatId => vec![keys![r#type = DType::Q8_0, n, view_x = view]],
+        Op::FlashAttn => vec![keys![heads = 1, n, view_q = view], keys![heads = 1, n = 1, kv = 256, view_k = far(256)]],
+        Op::RmsNorm | Op::L2Norm | Op::Glu => vec![keys![n, view]],
+        Op::Rope => vec![keys![heads = 1, n, view]],
+        Op::GetRows => vec![keys![r#type = DType::F16, m = 33, n = 65, view]],
         _ => Vec::new(),
     }
 }

@@ -80,6 +80,9 @@ impl Suite {
         if self >= Suite::Standard && revision >= 4 {
             cases.extend(rare::cases(op));
         }
+        if self >= Suite::Large && revision >= 4 {
+            cases.extend(large::far_keys(op).iter().map(case));
+        }
         let mut seen = HashSet::new();
         cases.retain(|case| seen.insert(case.clone()));
         cases

@@ -131,6 +131,9 @@ pub(crate) enum Command {
     /// Serve one target over standard input and output
     #[command(hide = true)]
     Worker,
+    /// Have a build decode with a model, so that `triage` can list its graphs
+    #[command(hide = true)]
+    Graphs { tokens: u32, lib: PathBuf, model: PathBuf },
 }
 
 #[derive(Debug, Args)]

@@ -9,7 +9,7 @@ mod plan;
 mod presets;
 mod quants;
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use conform_ops::Case;
 pub(crate) use flags::Flags;
@@ -33,6 +33,8 @@ pub(crate) struct Setup {
     pub flags: Flags,
     /// Cases that are known to fail, which come before all others.
     pub cases: Vec<Case>,
+    /// The kinds of node in the graphs that the build makes for the models: of one token, and of a batch.
+    pub surveyed: [Vec<Case>; 2],
     /// What had to be guessed.
     pub assumed: Vec<String>,
     /// The types that the command line names. Unlike one from a paste, the library must have each.
@@ -119,7 +121,10 @@ impl Setup {
 
     /// What was understood, as labelled lines.
     pub fn understood(&self) -> Vec<(&'static str, String)> {
-        self.models.iter().flat_map(Model::describe).chain(self.flags.describe()).collect()
+        let ops = BTreeSet::from_iter(self.surveyed.iter().flatten().map(|case| case.op().name()));
+        let graph =
+            (!ops.is_empty()).then(|| ("graph", format!("from this build: {}", Vec::from_iter(ops).join(", "))));
+        self.models.iter().flat_map(Model::describe).chain(graph).chain(self.flags.describe()).collect()
     }
 
     /// The arguments of `conform triage` that give the same plan without the text.

@@ -62,7 +62,7 @@ pub(crate) struct Model {
     /// The preset that it is, or that its missing sizes come from.
     pub(super) preset: &'static str,
     /// The file that it was read from.
-    pub(super) file: Option<String>,
+    pub file: Option<String>,
     pub(super) arch: String,
     pub(super) shape: Shape,
     /// Of the weights, the commonest first.

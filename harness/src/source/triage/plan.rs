@@ -44,6 +44,16 @@ fn bears_on_a_difference(case: &Case, flags: &Flags) -> bool {
     })
 }
 
+/// The real graphs' own nodes, which are whole layers unless they are quick.
+fn surveyed(setup: &Setup) -> Vec<(Rank, Vec<Case>)> {
+    const QUICK_SECONDS: f64 = 0.1;
+    let ranks = setup.surveyed.iter().zip([Rank::WholeDecode, Rank::WholePrompt]);
+    let cases = ranks.flat_map(|(cases, rank)| cases.iter().map(move |case| (case, rank)));
+    cases
+        .map(|(case, rank)| (if seconds(case) < QUICK_SECONDS { Rank::Core } else { rank }, vec![case.clone()]))
+        .collect()
+}
+
 pub(crate) struct Plan {
     pub cases: Vec<Case>,
     /// Those that the budget has no room for.
@@ -55,8 +65,9 @@ impl Plan {
     pub fn new(setup: &Setup, foreign: &[DType], budget: Duration) -> Plan {
         let mut turns = BTreeMap::<_, usize>::new();
         let mut ranked = Vec::new();
-        for (index, model) in setup.models.iter().enumerate() {
-            for (rank, cases) in layers::groups(model, &setup.flags, foreign) {
+        let of_models = setup.models.iter().map(|model| layers::groups(model, &setup.flags, foreign));
+        for (index, groups) in of_models.chain([surveyed(setup)]).enumerate() {
+            for (rank, cases) in groups {
                 let Some(first) = cases.first() else { continue };
                 let is_likely = matches!(rank, Rank::Core | Rank::Range) && bears_on_a_difference(first, &setup.flags);
                 let rank = if is_likely { Rank::Suspect } else { rank };
