@@ -10,6 +10,7 @@
 #[path = "../src/source"]
 mod source {
     pub mod gguf;
+    pub mod import;
     pub mod triage;
 }
 
