@@ -44,8 +44,31 @@ jobs:
           name: ${{ env.NAME }}
           path: ${{ env.NAME }}.tar.gz
 
-  publish:
+  # Nothing else tries the macOS tap.
+  diagnose-on-macos:
     needs: build
+    runs-on: macos-latest
+    env:
+      NAME: conform-aarch64-apple-darwin
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: ${{ env.NAME }}
+      - name: Install llama.cpp and a small model
+        run: |
+          tar -xzf "$NAME.tar.gz"
+          brew install llama.cpp
+          curl --fail --location --output model.gguf \
+            https://huggingface.co/ggml-org/models/resolve/main/tinyllamas/stories15M-q4_0.gguf
+      - name: A healthy run is sound, and a wrong flag is named
+        run: |
+          command=(llama-completion -m model.gguf -dev none -no-cnv -n 8 -p 'Once upon a time')
+          "$NAME/bin/conform" diagnose -- "${command[@]}" </dev/null
+          "$NAME/bin/conform" diagnose --out wrong -- "${command[@]}" --rope-freq-base 10 </dev/null || [ $? = 1 ]
+          grep '^settings' wrong/answer.txt
+
+  publish:
+    needs: [build, diagnose-on-macos]
     if: github.ref_type == 'tag'
     runs-on: ubuntu-latest
     permissions:

@@ -123,8 +123,10 @@ impl Wire for Bytes {
     }
 
     fn take(source: &mut impl Read) -> io::Result<Self> {
-        let mut bytes = vec![0; usize::take(source)?];
-        source.read_exact(&mut bytes).map(|()| Bytes(bytes))
+        // The length comes from a program whose memory may be damaged, so only what arrives is allocated.
+        let (len, mut bytes) = (usize::take(source)?, Vec::new());
+        source.take(len as u64).read_to_end(&mut bytes)?;
+        if bytes.len() == len { Ok(Bytes(bytes)) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 }
 

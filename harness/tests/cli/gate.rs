@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A shell that has `conform` on its path.
-fn shell(folder: &Folder, script: &str) -> Command {
+pub fn shell(folder: &Folder, script: &str) -> Command {
     let mut command = folder.within(without_gpu(Command::new("bash")));
     let binaries = Path::new(env!("CARGO_BIN_EXE_conform")).parent().unwrap();
     command.args(["-ec", script]).env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
