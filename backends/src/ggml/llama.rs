@@ -21,10 +21,11 @@ use super::{
 };
 
 /// A structure that starts with `T`, with more room than any build's needs. Every ABI passes one of this size in memory.
-#[repr(C)]
+#[repr(C, align(8))]
 struct Params<T> {
     first: T,
-    rest: MaybeUninit<[u64; 127]>,
+    /// In bytes, so that no field of the library's falls into padding, which a move does not keep.
+    rest: MaybeUninit<[u8; 1016]>,
 }
 
 /// The devices to offload to, ended by null.

@@ -14,7 +14,7 @@ const CASES: [&str; 8] = [
     "mul_mat_id/type=q5_K,m=32,n=2049,k=256,experts=16,used=4",
     "flash_attn/d=64,heads=2,n=600,kv=16384,window=512",
     "copy/n=513,k=1024",
-    "rope/d=64,heads=8,n=2500,mode=imrope",
+    "rope/d=64,heads=8,n=2500,mode=mrope",
     "rms_norm/d=1024,n=1300,inplace=yes",
     "soft_max/kv=512,n=700,heads=4,mask=random",
     "get_rows/type=q4_0,m=4096,n=1300,k=1024",
