@@ -31,7 +31,7 @@ fn in_every_form_that_standard_has() {
     let is_small = |case: &Case| case.cost().work < 3e6 && case.cost().values < 1e5;
     let has_slabs =
         |op: &Op| Suite::Standard.cases(*op).iter().filter(|case| is_small(case) && check(case)).count() > 0;
-    let divided: Vec<&str> = Op::all().into_iter().filter(has_slabs).map(Op::name).collect();
+    let divided: Vec<&str> = Op::all().filter(has_slabs).map(Op::name).collect();
     assert_eq!(divided.len(), 10, "{divided:?}");
 }
 
