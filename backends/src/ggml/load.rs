@@ -12,14 +12,24 @@ use super::Unusable;
 /// How many libraries that one needs are looked for.
 const MAX_NEEDED: usize = 16;
 
-/// Windows looks for what a library needs beside the program, and not beside the library.
+/// Windows looks for what a library needs beside the program, and not beside the library. It takes one more folder, in
+/// place of the working one. So that one goes onto the `PATH`, for a relative `GGML_BACKEND_PATH`, and those of earlier
+/// libraries do too: a plug-in in a folder of its own may need any library of the build.
 #[cfg(windows)]
 fn search_beside(path: &Path) {
     #[link(name = "kernel32")]
     unsafe extern "system" {
         fn SetDllDirectoryW(folder: *const u16) -> std::ffi::c_int;
     }
-    let folder = std::os::windows::ffi::OsStrExt::encode_wide(path.parent().unwrap_or(path).as_os_str());
+    let folder = path.parent().unwrap_or(path);
+    let mut searched: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let first = [folder.to_owned(), PathBuf::from(".")];
+    searched.retain(|other| !first.contains(other));
+    if let Ok(joined) = std::env::join_paths(first.into_iter().chain(searched)) {
+        // SAFETY: on Windows any thread may change the environment.
+        unsafe { std::env::set_var("PATH", joined) };
+    }
+    let folder = std::os::windows::ffi::OsStrExt::encode_wide(folder.as_os_str());
     // SAFETY: the name ends with a zero, and is copied.
     unsafe { SetDllDirectoryW(folder.chain([0]).collect::<Vec<_>>().as_ptr()) };
 }

@@ -95,8 +95,11 @@ fn findings(
 /// Gives a report a ledger's results, their targets and their findings. Returns the build with its folder, if it loads.
 pub(crate) fn explain(report: &mut Report, ledger: Ledger, replay: Replay) -> Option<(Library, PathBuf)> {
     let (saved, mut counterparts) = (ledger.close(report), Counterparts::default());
-    let lib =
-        replay.library.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or(replay.library.to_owned());
+    let lib = replay
+        .library
+        .parent()
+        .and_then(|folder| dunce::canonicalize(folder).ok())
+        .unwrap_or(replay.library.to_owned());
     let found = (!replay.budget.is_zero()).then(|| worker::discover(Family::Ggml, Some(&lib)).ok());
     let found = found.flatten().unwrap_or_default();
     for name in BTreeSet::from_iter(report.results.iter().map(|result| &result.target)) {

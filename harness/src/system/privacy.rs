@@ -77,7 +77,8 @@ impl Scrubber {
         let quote = |text: &str| {
             if text.is_empty() { String::new() } else { shlex::try_quote(text).map(String::from).unwrap_or_default() }
         };
-        let path = self.own_text(&path.to_string_lossy());
+        // Windows takes `/` too, and its shells do not agree on how to quote a backslash.
+        let path = self.own_text(&path.to_string_lossy()).replace(std::path::MAIN_SEPARATOR, "/");
         let (home, rest) = path.strip_prefix("~/").map_or(("", &path[..]), |rest| ("~/", rest));
         let part = |part: &str| part.split(HOST).map(quote).collect::<Vec<_>>().join("\"$(hostname)\"");
         home.to_owned() + &rest.split(USER).map(part).collect::<Vec<_>>().join("\"$USER\"")

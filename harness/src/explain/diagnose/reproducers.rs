@@ -28,7 +28,7 @@ const LEAST_TIME: Duration = Duration::from_secs(2);
 fn pastable(path: &Path, otherwise: impl FnOnce() -> PathBuf) -> String {
     let within = std::env::current_dir().ok().and_then(|here| Some(path.strip_prefix(here).ok()?.to_owned()));
     let shown = within.filter(|within| !within.as_os_str().is_empty()).unwrap_or_else(otherwise);
-    shlex::try_quote(&shown.to_string_lossy()).unwrap_or_default().into_owned()
+    shlex::try_quote(&shown.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")).unwrap_or_default().into_owned()
 }
 
 /// Writes the finding's smallest case. `None` unless the file shows the fault.
