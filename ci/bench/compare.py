@@ -17,7 +17,7 @@ from measure import Usage, measure
 CACHE = Path(os.environ["CONFORM_CACHE"])
 NATIVE = ["--backend", "ggml:CPU", "--lib", str(CACHE / "native")]
 MIB = 1 << 20
-# Each of the peer's lists, with a pattern that leaves out the costly cases which conform cannot import.
+# Each of the peer's lists, with a pattern that leaves out attention's costliest cases.
 LISTS = {"MUL_MAT": "", "MUL_MAT_ID": "", "FLASH_ATTN_EXT": "^(?!.*n_kv_max=[1-9])"}
 
 
