@@ -174,3 +174,12 @@ fn an_overflow_that_is_held_at_the_largest_f32_is_still_one() {
     assert_eq!(ruling("flash_attn/d=64,kv=512,mag=10,data=flat"), Ruling::Hazard(Cause::F16Overflow));
     assert_eq!(ruling("flash_attn/d=64,kv=512,data=flat"), Ruling::Fail(Cause::Unknown));
 }
+
+#[test]
+fn noisy_logits_hide_no_fault() {
+    for magnitude in 5..=7 {
+        let keys = format!("type_k=q8_0,d=64,heads=8,kv_heads=2,n=256,kv=512,data=normal,mag_k={magnitude}");
+        assert_eq!(ruling(&keys, Variant::Q8Query), Ruling::Hazard(Cause::Q8Rounding), "{keys}");
+        assert_eq!(ruling(&keys, Variant::HeadsInTurn), Ruling::Fail(Cause::Unknown), "{keys}");
+    }
+}

@@ -90,3 +90,11 @@ fn an_f16_result_may_be_infinite_if_its_allowance_reaches_the_end_of_the_range()
     let case = "rope_back/type=f16,d=34,heads=1,n=21,base=2,ext_factor=7800,data=normal,mag_x=22";
     Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --seed 11 {case}"))).exits(0);
 }
+
+/// Rounding the query to 8 bits lifts one logit by 2.6 here, which is four standard deviations, and its weight 14 times.
+#[test]
+fn a_key_of_little_weight_may_gain_more_than_its_logit_does() {
+    let Some(lib) = installed("b9222") else { return };
+    let case = "flash_attn/type_k=q5_K,type_v=f16,d=768,heads=1,n=2,kv=72,data=normal,mag_k=6";
+    Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --seed 101 {case}"))).exits(0);
+}

@@ -9,6 +9,16 @@ use super::{
     Allowance, Class, F16_MAX, F16_MIN_NORMAL, LEAST_WEIGHT, Shortcuts, Sum, U_BF16, U_F16, U_F32, rounding_variance,
 };
 
+/// How many standard deviations the logits that a row's channels share may be off.
+const ROW_SIGMAS: f64 = 5.0;
+
+/// The share by which a weight may gain more than a linear estimate says. If its logit gains `x` on the largest, it gains
+/// `exp(x) - 1`, and `x` has the variance of two logits.
+fn curvature(logit_variance: f64) -> f64 {
+    let gain = ROW_SIGMAS * (2.0 * logit_variance).sqrt();
+    gain.exp_m1() / gain - 1.0
+}
+
 /// The classes that the contract allows, the likeliest first among equally noisy ones. The last holds all the others.
 pub(crate) fn ladder(keys: DType) -> Vec<(Class, Shortcuts)> {
     let f16 = Shortcuts { f16_operands: true, ..Shortcuts::default() };
@@ -183,15 +193,16 @@ impl Site<'_> {
         let mut drift = U_F32 * (query.visible + 16.0) * (magnitude + self.energy.sqrt());
 
         let logit_variance = self.logit_variance(shortcuts);
-        // Weights are linear in an error only while it is well under 1. Past that a key of little weight can win, and all
-        // that holds is that the result lies among the values.
-        if logit_variance > 1.0 {
-            bias += query.largest_value + magnitude;
-        }
         let from_logits = logit_variance * self.spread;
         variance += from_logits;
         // A row's channels share its logits. Where few keys matter the whole row is off together, as one value would be.
-        drift += 5.0 * (from_logits * query.weight_fourth).sqrt() / query.weight_energy.max(f64::MIN_POSITIVE);
+        let together =
+            ROW_SIGMAS * (from_logits * query.weight_fourth).sqrt() / query.weight_energy.max(f64::MIN_POSITIVE);
+        drift += together;
+        // Past a noise of 1 a key of little weight can win, and all that holds is that the result lies among the values.
+        let among_values = query.largest_value + magnitude;
+        bias +=
+            if logit_variance > 1.0 { among_values } else { among_values.min(together * curvature(logit_variance)) };
 
         let [weights, values] = [query.weights_fit, query.values_fit].map(|fits| if fits { 0.0 } else { 1.0 });
         if shortcuts.f16_operands {
