@@ -102,3 +102,15 @@ fn so_it_is_with_every_op_of_the_table_and_every_fused_group() {
         assert!(matches!(reference.judge(&answer(&problem, &wrong)).ruling, Ruling::Fail(_)), "{}", problem.case);
     }
 }
+
+/// The two values of one row are the same in f32 and differ in f64, so their variance cancels.
+#[test]
+fn a_norm_may_give_anything_for_a_row_without_spread() {
+    let problem = problem("norm_fused/norm=layer,then=mul_add,adds=1,d=2,n=10,eps=0,data=edges", 201);
+    let reference = Reference::new(&problem);
+    let mut values = reference.values();
+    values[0][38..40].fill(f64::NAN);
+    assert_eq!(reference.judge(&answer(&problem, &values)).ruling, Ruling::Pass);
+    values[0].fill(f64::NAN);
+    assert_ne!(reference.judge(&answer(&problem, &values)).ruling, Ruling::Pass);
+}

@@ -219,6 +219,10 @@ impl Div for Bounded {
 
     /// A reciprocal of 2.5 ulps, and a product.
     fn div(self, other: Bounded) -> Bounded {
+        // Only an exact zero gives an infinity. One that was computed, such as a variance, may be anything near zero.
+        if other.value == 0.0 && other.error > 0.0 {
+            return Bounded::ANY;
+        }
         let value = self.value / other.value;
         let inherited = (self.error + value.abs() * other.error) / (other.value.abs() - other.error).max(0.0);
         Bounded::within(value, inherited, 3.5)
