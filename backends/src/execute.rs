@@ -2,14 +2,16 @@
 
 use std::{fmt, ops::Range};
 
-use conform_ops::{Output, Problem};
+use conform_ops::{Input, Output, Problem};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Backend, Refusal};
+use crate::{Backend, Launch, Refusal};
 
 /// The size of each guard zone: a multiple of every device's alignment.
 pub const GUARD_BYTES: usize = 16 << 10;
+/// How much of a large input is read back at a time.
+const PIECE_BYTES: usize = 256 << 10;
 
 /// One of the three adjacent regions of a slot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,13 +127,28 @@ fn execute_as_it_is(backend: &mut dyn Backend, problem: &Problem) -> Result<Answ
     let mut damage = Vec::new();
     for (slot, name) in names.into_iter().enumerate() {
         let guard = guard(slot);
-        let input = problem.inputs.get(slot).map(|input| (Part::Tensor, input.bytes(problem.rounds() - 1)));
+        let input =
+            problem.inputs.get(slot).filter(|input| !is_intact(launch.as_ref(), slot, input, problem.rounds() - 1));
+        let input = input.map(|input| (Part::Tensor, input.bytes(problem.rounds() - 1)));
         for (part, expected) in [(Part::Before, &guard[..]), (Part::After, &guard)].into_iter().chain(input) {
             let changed = launch.read(slot, part)?.and_then(|found| difference(&found, expected));
             damage.extend(changed.map(|bytes| Damage { tensor: Some(name.clone()), part, bytes }));
         }
     }
     Ok(Answer { outputs, damage })
+}
+
+/// Whether a large input is seen to be unchanged by reading it back in pieces, which stay in the cache. Backends may keep
+/// quantized tensors in a form that they give back only whole.
+fn is_intact(launch: &dyn Launch, slot: usize, input: &Input, round: usize) -> bool {
+    let (expected, mut found) = (input.bytes(round), Vec::new());
+    let tensor = launch.pieces(slot).filter(|_| expected.len() > 4 * PIECE_BYTES && !input.layout.dtype.is_quantized());
+    tensor.is_some_and(|tensor| {
+        (0..).step_by(PIECE_BYTES).zip(expected.chunks(PIECE_BYTES)).all(|(start, piece)| {
+            found.clear();
+            tensor.read(start..start + piece.len(), &mut found) && found == piece
+        })
+    })
 }
 
 pub(crate) fn difference(found: &[u8], expected: &[u8]) -> Option<Range<usize>> {

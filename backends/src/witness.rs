@@ -21,7 +21,10 @@ impl Witnessed {
     /// Places the witnesses. A device that has no room for them goes without.
     pub fn new(mut backend: Box<dyn Backend>) -> Witnessed {
         // No byte is zero, and no two near each other are alike.
-        let bytes = |(index, size): (usize, usize)| (0..size).map(|at| 1 + ((at + 97 * index) % 251) as u8).collect();
+        let bytes = |(index, size): (usize, usize)| {
+            let period: Vec<u8> = (0..251).map(|at| 1 + ((at + 97 * index) % 251) as u8).collect();
+            period.repeat(size.div_ceil(period.len()))[..size].to_vec()
+        };
         let all = SIZES.into_iter().enumerate().map(bytes);
         let witnesses = all.take_while(|bytes: &Vec<u8>| backend.place_witness(bytes).is_ok()).collect();
         Witnessed { backend, witnesses }

@@ -229,7 +229,7 @@ impl Case {
         let mut problem = (self.op.spec().generate)(self, Rng::new(seed).named(self.op.name()));
         for input in &mut problem.inputs {
             if let Some(view) = self.view_of(&input.name) {
-                *input = input.laid_out(Layout::view(input.layout.dtype, input.layout.shape, view));
+                *input = input.clone().sketched_in(Layout::view(input.layout.dtype, input.layout.shape, view));
             }
         }
         problem

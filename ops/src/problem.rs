@@ -7,6 +7,9 @@ use serde_bytes::ByteBuf;
 
 use crate::{Case, DType, Layout, data::GAP};
 
+/// A view of up to this size is given its gaps at once.
+const SPREAD_BYTES: usize = 16 << 20;
+
 /// Makes some rows of an input in a round, without gaps.
 type MakeRows = dyn Fn(usize, &[usize]) -> Vec<u8> + Send + Sync;
 
@@ -154,6 +157,16 @@ impl Input {
         }
         let version = |round| ByteBuf::from(layout.spread(self.dense(round)));
         Input { layout, versions: Arc::new((0..self.versions.len()).map(version).collect()), ..self.clone() }
+    }
+
+    /// The same, but a large view gets its gaps only once it is [made](Input::made), which in slabs it never is.
+    pub(crate) fn sketched_in(self, layout: Layout) -> Input {
+        let has_rows = layout.has_whole_rows() && self.layout.has_whole_rows() && !layout.dtype.is_foreign();
+        if self.recipe.is_some() || layout == self.layout || layout.bytes() <= SPREAD_BYTES || !has_rows {
+            return self.laid_out(layout);
+        }
+        let (name, versions, is_weight) = (self.name.clone(), self.versions.len(), self.is_weight);
+        Input { is_weight, ..Input::deferred(&name, layout, versions, move |round, rows| self.rows(round, rows)) }
     }
 
     /// Whether the bytes must be uploaded before this round.

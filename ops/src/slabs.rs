@@ -1,13 +1,14 @@
 //! A case that is too large to hold, as problems of a few tokens each.
 //!
 //! In these ops a token's output depends on no other token. So the device computes the whole case, and each slab of its
-//! answer is judged as the answer to a problem that has only those tokens.
+//! answer is judged as the answer to a problem that has only those tokens. A cache's cells count as its tokens. Any other op has one
+//! slab, which spares only the gaps of its views.
 
 use std::ops::Range;
 
 use half::f16;
 
-use crate::{Case, DType, Input, Layout, Op, Output, Problem, keys};
+use crate::{Case, DType, Input, Layout, Op, Output, Problem, Role, Value, View, keys};
 
 /// No size that is derived from a smaller case overflows.
 const MAX_BYTES: f64 = (1u64 << 44) as f64;
@@ -26,8 +27,46 @@ fn axes(op: Op) -> Option<Axes> {
         Op::Glu => (1, &[("x", 1), ("gate", 1), ("up", 1)]),
         Op::GetRows => (1, &[("ids", 0)]),
         Op::Copy => (1, &[("source", 1)]),
+        Op::SetRows => (1, &[]),
         _ => return None,
     })
+}
+
+/// The most that the tensors of a case with one slab take without their gaps. They are made before its memory is counted.
+const UNDIVIDED_BYTES: f64 = (256 << 20) as f64;
+
+/// The case without its views, and with only the states that its sequences start from.
+fn packed(case: &Case) -> Option<Case> {
+    let views = case.in_role(Role::View).fold(keys![], |all, (key, _)| all.with(key.name(), "none"));
+    case.varied(&if case.op() == Op::SsmScan { keys![..views, slots = 0] } else { views }).ok()
+}
+
+/// Whether a case's inputs can be sent row by row, and its output is the same without their gaps.
+pub(crate) fn fits_one_slab(case: &Case) -> bool {
+    let keeps_rows = |view: &Value| View::like(&view.to_string()).keeps_rows();
+    let is_plain = match case.op().spec().entry {
+        Some(entry) => entry.target.is_none() && entry.group.is_none() && !case.is_in_place(),
+        // Which snapshots a build must write depends on its version.
+        None => [Op::SsmScan, Op::SsmConv].contains(&case.op()) || (case.op() == Op::Gdn && case.int("snapshots") == 1),
+    };
+    is_plain
+        && case.in_role(Role::View).all(|(_, view)| keeps_rows(view))
+        && packed(case).is_some_and(|packed| packed.cost().bytes < UNDIVIDED_BYTES)
+}
+
+/// The values of an input of indices.
+fn indices(input: &Input) -> Vec<i64> {
+    let bytes = input.rows(0, &Vec::from_iter(0..input.layout.rows()));
+    match input.layout.dtype {
+        DType::I32 => bytes.as_chunks().0.iter().map(|bytes| i32::from_le_bytes(*bytes).into()).collect(),
+        _ => bytes.as_chunks().0.iter().map(|bytes| i64::from_le_bytes(*bytes)).collect(),
+    }
+}
+
+/// Such an input with other values.
+fn with_indices(input: &Input, values: impl Iterator<Item = i64>) -> Input {
+    let layout = Layout::contiguous(DType::I64, input.layout.shape);
+    Input::new(&input.name, layout, vec![values.flat_map(i64::to_le_bytes).collect()])
 }
 
 /// A problem whose large inputs have not been made.
@@ -37,7 +76,8 @@ pub struct Sketch {
     pub problem: Problem,
     /// The dimension of the output that counts tokens.
     pub axis: usize,
-    input_axes: &'static [(&'static str, usize)],
+    /// `None` if it has one slab.
+    input_axes: Option<&'static [(&'static str, usize)]>,
 }
 
 /// The shape that is left of another with so many indices of one dimension, and the rows that have these.
@@ -93,9 +133,12 @@ fn without_hidden_keys(problem: &Problem) -> Option<Problem> {
 }
 
 impl Sketch {
-    /// `None` unless the case can be divided by tokens.
+    /// `None` unless the case can be divided by tokens, or is small but for its gaps.
     pub fn of(case: &Case, seed: u64) -> Option<Sketch> {
-        let (axis, input_axes) = axes(case.op())?;
+        let (axis, input_axes) = match axes(case.op()) {
+            Some((axis, input_axes)) => (axis, Some(input_axes)),
+            None => fits_one_slab(case).then_some((0, None))?,
+        };
         let is_generated = !case.is_recorded() && !case.types().iter().any(|dtype| dtype.is_foreign());
         // Latent values are made at once, from the keys.
         let is_latent = case.op() == Op::FlashAttn && case.choice("v") == "keys";
@@ -106,25 +149,49 @@ impl Sketch {
         })
     }
 
-    /// How many there are.
+    /// Whether it can have more than one slab.
+    pub fn is_divided(&self) -> bool {
+        self.input_axes.is_some()
+    }
+
+    /// How many there are, or 1 if it is not divided.
     pub fn tokens(&self) -> usize {
-        self.problem.outputs[0].layout.shape[self.axis]
+        if self.is_divided() { self.problem.outputs[0].layout.shape[self.axis] } else { 1 }
+    }
+
+    /// A case that costs what a slab of so many tokens does.
+    pub fn case_with(&self, tokens: usize) -> Option<Case> {
+        let case = &self.problem.case;
+        match case.op() {
+            _ if !self.is_divided() => packed(case),
+            Op::SetRows => case.varied(&keys![kv = tokens]).ok(),
+            _ => case.varied(&keys![n = tokens]).ok(),
+        }
     }
 
     fn axis_of(&self, input: &Input) -> Option<usize> {
-        self.input_axes.iter().find(|(name, _)| *name == input.name).map(|(_, axis)| *axis)
+        self.input_axes?.iter().find(|(name, _)| *name == input.name).map(|(_, axis)| *axis)
+    }
+
+    /// Whether an input is the states of a scan, of which its sequences pick some.
+    fn is_picked_from(&self, input: &Input) -> bool {
+        self.problem.case.op() == Op::SsmScan && input.name == "state"
+    }
+
+    fn is_shared(&self, input: &Input) -> bool {
+        self.axis_of(input).is_none() && !self.is_picked_from(input)
     }
 
     /// The bytes of what every slab has whole.
     pub fn shared_bytes(&self) -> usize {
-        let shared = self.problem.inputs.iter().filter(|input| self.axis_of(input).is_none());
+        let shared = self.problem.inputs.iter().filter(|input| self.is_shared(input));
         shared.map(|input| input.layout.dtype.row_bytes(input.layout.elements())).sum()
     }
 
     /// The same with the inputs that every slab has whole made for one round, and without their gaps.
     pub fn in_round(&self, round: usize) -> Sketch {
         let mut sketch = self.clone();
-        for input in sketch.problem.inputs.iter_mut().filter(|input| self.axis_of(input).is_none()) {
+        for input in sketch.problem.inputs.iter_mut().filter(|input| self.is_shared(input)) {
             *input = cut(input, round, 3, &Vec::from_iter(0..input.layout.shape[3]));
         }
         sketch
@@ -133,11 +200,17 @@ impl Sketch {
     /// The pieces of the output that some tokens have, in the order of their slab's.
     pub fn output_rows(&self, tokens: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let layout = self.problem.outputs[0].layout;
-        rows_at(layout.shape, self.axis, &Vec::from_iter(tokens)).1.into_iter().map(move |row| layout.row(row))
+        let rows = if self.is_divided() {
+            rows_at(layout.shape, self.axis, &Vec::from_iter(tokens)).1
+        } else {
+            (0..layout.rows()).collect()
+        };
+        rows.into_iter().map(move |row| layout.row(row))
     }
 
     /// The problem of some tokens in a round. The sketch must be [of that round](Sketch::in_round).
     pub fn slab(&self, round: usize, tokens: Range<usize>) -> Problem {
+        let case = &self.problem.case;
         let part = |input: &Input| match self.axis_of(input) {
             // Rope's positions go through the tokens once for each section.
             Some(axis) => {
@@ -145,13 +218,26 @@ impl Sketch {
                 let indices = starts.flat_map(|start| start + tokens.start..start + tokens.end);
                 cut(input, round, axis, &Vec::from_iter(indices))
             }
-            None => input.clone(),
+            None if self.is_picked_from(input) => {
+                let slots = indices(self.problem.input("ids").expect("a scan has them"));
+                cut(input, round, 3, &Vec::from_iter(slots.into_iter().map(|slot| slot as usize)))
+            }
+            None => match (case.op(), &input.name[..]) {
+                (Op::SsmScan, "ids") => with_indices(input, 0..input.layout.elements() as i64),
+                (Op::SetRows, "ids") => {
+                    with_indices(input, indices(input).into_iter().map(|id| id - tokens.start as i64))
+                }
+                _ => input.clone(),
+            },
         };
         let Output { name, layout } = &self.problem.outputs[0];
         let mut shape = layout.shape;
-        shape[self.axis] = tokens.len();
+        if self.is_divided() {
+            shape[self.axis] = tokens.len();
+        }
         let slab = Problem {
-            case: self.problem.case.varied(&keys![n = tokens.len()]).expect("these ops take any number of tokens"),
+            // A part of a cache may have fewer cells than there are rows to write.
+            case: self.case_with(tokens.len()).unwrap_or_else(|| case.clone()),
             inputs: self.problem.inputs.iter().map(part).collect(),
             outputs: vec![Output::new(name, Layout::contiguous(layout.dtype, shape))],
         };

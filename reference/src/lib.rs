@@ -16,6 +16,8 @@ pub use decode::decode;
 pub use judge::{Cause, Check, Element, Judgement, Pattern, Ruling};
 #[doc(hidden)]
 pub use judge::{Right, Tolerance};
+#[doc(hidden)]
+pub use op::mul_mat::is_screened;
 pub use precision::Class;
 #[doc(hidden)]
 pub use precision::{F16_MAX, chance, unwatched};
@@ -39,6 +41,17 @@ pub struct Reference {
     rounds: usize,
     /// Whether its result is a model's, in a type that was meant to hold it. A conversion may well be meant to give infinities.
     must_fit: bool,
+}
+
+/// The same judgement, with its true cause if its worst value was never written.
+fn with_poison_named(mut judgement: Judgement, answer: &[&[u8]]) -> Judgement {
+    let poisoned = |bytes: &&[u8]| bytes.chunks_exact(4).any(|word| word == Output::POISON.to_le_bytes());
+    let worst = &judgement.worst;
+    let is_like_poison = !worst.want.is_nan() && (worst.got.is_nan() || worst.got == f64::from(Output::POISON));
+    if judgement.ruling != Ruling::Pass && is_like_poison && answer.iter().any(poisoned) {
+        judgement.ruling = Ruling::Fail(Cause::UnwrittenOutput);
+    }
+    judgement
 }
 
 impl Reference {
@@ -102,17 +115,11 @@ impl Reference {
         let answer: Vec<&[u8]> = answer.iter().map(AsRef::as_ref).collect();
         let sizes = self.outputs.iter().map(|layout| layout.bytes() * self.rounds);
         assert!(sizes.eq(answer.iter().map(|bytes| bytes.len())), "an answer has the size of the problem's outputs");
-        if let Some(pass) = self.oracle.clear(&answer, loosest) {
-            return pass;
+        if let Some(judgement) = self.oracle.screen(&answer, loosest) {
+            return with_poison_named(judgement, &answer);
         }
         let got: Vec<_> = self.outputs.iter().zip(&answer).map(|(layout, bytes)| decode(layout.dtype, bytes)).collect();
-        let mut judgement = self.oracle.judge(&got, loosest);
-        let poisoned = |bytes: &&[u8]| bytes.chunks_exact(4).any(|word| word == Output::POISON.to_le_bytes());
-        let worst = &judgement.worst;
-        let is_like_poison = !worst.want.is_nan() && (worst.got.is_nan() || worst.got == f64::from(Output::POISON));
-        if judgement.ruling != Ruling::Pass && is_like_poison && answer.iter().any(poisoned) {
-            judgement.ruling = Ruling::Fail(Cause::UnwrittenOutput);
-        }
+        let judgement = with_poison_named(self.oracle.judge(&got, loosest), &answer);
         if judgement.ruling == Ruling::Pass {
             return judgement;
         }

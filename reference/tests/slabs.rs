@@ -32,7 +32,7 @@ fn in_every_form_that_standard_has() {
     let has_slabs =
         |op: &Op| Suite::Standard.cases(*op).iter().filter(|case| is_small(case) && check(case)).count() > 0;
     let divided: Vec<&str> = Op::all().filter(has_slabs).map(Op::name).collect();
-    assert_eq!(divided.len(), 10, "{divided:?}");
+    assert_eq!(divided.len(), 11, "{divided:?}");
 }
 
 #[test]
@@ -41,4 +41,17 @@ fn keys_that_a_slab_does_not_see_are_left_out() {
     assert!(check(&case));
     let slab = Sketch::of(&case, 3).unwrap().in_round(0).slab(0, 10..20);
     assert_eq!(slab.input("k").unwrap().layout.shape[1], 100 + 9 + 3);
+}
+
+#[test]
+fn one_slab_without_gaps_or_idle_states_has_the_values_of_the_whole_case() {
+    for id in [
+        "add/d=33,n=9,view_x=pad0,view_y=gap600000x0x0",
+        "gdn/d=16,heads=3,n=3,view_v=gap600000x0x0",
+        "ssm_scan/d=16,heads=4,n=2,seqs=3,slots=7,view=pad1",
+    ] {
+        let case: Case = id.parse().unwrap();
+        let slab = Sketch::of(&case, 3).unwrap().in_round(0).slab(0, 0..1);
+        assert_eq!(Reference::new(&slab).values(), Reference::new(&case.generate(3)).values(), "{id}");
+    }
 }

@@ -22,6 +22,10 @@ impl BaselineCheck {
         ))
     }
 
+    pub fn has_history(&self) -> bool {
+        self.0.as_ref().is_some_and(|(baseline, _)| baseline.has_history())
+    }
+
     pub fn check(&self, report: &mut Report) {
         self.0.iter().for_each(|(baseline, leniency)| baseline.check(report, *leniency));
         report.note_left_out();

@@ -66,6 +66,7 @@ pub(crate) fn run(mut arguments: RunArguments) -> Result<Exit, Error> {
         Session::start(&arguments.judging, &arguments.gate, repeat, |foreign| plan(true, foreign))?;
     let plan = if session.settings.library.is_some() { whole } else { plan(false, &[])? };
     session.settings.bundles = bundles.into();
+    session.keep_in_order(arguments.cases.len());
     if plan.total == 0 {
         return Err(Error::CannotTest("nothing was tested: no case matches these filters".to_owned()));
     }

@@ -92,12 +92,13 @@ impl<'a> Session<'a> {
     ) -> Result<(Session<'a>, T), Error> {
         let outputs = Outputs::new(&arguments.renderings, gate.baseline.as_deref().as_slice())?;
         let (baseline, lib) = (BaselineCheck::new(gate)?, arguments.build.lib.as_deref());
-        // Mistakes are reported before any device is touched, but a type is one only if the library lacks it too.
-        if let Some(mistake) = read(&[]).err().filter(|mistake| lib.is_none() || !mistake.is_unknown_type()) {
-            return Err(mistake.into());
-        }
-        system::catch_interrupts();
         arguments.jobs.into_iter().for_each(|jobs| system::use_cores(jobs.into()));
+        // Mistakes are reported before any device is touched, but a type is one only if the library lacks it too.
+        let with_known_types = match read(&[]) {
+            Err(mistake) if lib.is_none() || !mistake.is_unknown_type() => return Err(mistake.into()),
+            read => read.ok(),
+        };
+        system::catch_interrupts();
         if arguments.memory.is_some() {
             system::return_freed_memory();
         }
@@ -108,7 +109,9 @@ impl<'a> Session<'a> {
             arguments.all_variants,
             arguments.timeout,
         )?;
-        let cases = read(&selection.foreign_types)?;
+        let cases = with_known_types
+            .filter(|_| selection.foreign_types.is_empty())
+            .map_or_else(|| read(&selection.foreign_types), Ok)?;
         let absent = selection.absent.iter().filter(|(family, _)| *family != Family::Ggml);
         selection.warnings.extend(absent.map(|(family, reason)| format!("no {family} target: {reason}")));
         selection.warnings.iter().for_each(|warning| output::warning(warning));
@@ -128,6 +131,11 @@ impl<'a> Session<'a> {
         };
         let recorder = Recorder { scrubber, journal: None, is_stuck: false };
         Ok((Session { arguments, outputs, baseline, recorder, selection, settings }, cases))
+    }
+
+    /// Lets several workers share all but so many first cases, unless the baseline has a fault that depends on their order.
+    pub fn keep_in_order(&mut self, count: usize) {
+        self.settings.in_order = if self.baseline.has_history() { usize::MAX } else { count };
     }
 
     /// A report with no results yet.

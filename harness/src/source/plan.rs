@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use conform_ops::{Case, CaseError, DType, Op, Suite};
 use conform_reports::Shard;
+use rayon::prelude::*;
 
 use super::bundle::Bundle;
 
@@ -75,12 +76,14 @@ impl Plan {
         let ops: Vec<Op> = Op::every().filter(|op| filters.ops.is_empty() || filters.ops.contains(op)).collect();
         // A later revision's cases come last, so what runs before a baseline's case stays as it was.
         let revisions = suite.into_iter().flat_map(|suite| (1..=Suite::REVISION).map(move |number| (suite, number)));
-        let listed =
-            revisions.flat_map(|(suite, number)| ops.iter().flat_map(move |op| suite.cases_at(number, *op, foreign)));
+        let parts: Vec<_> =
+            revisions.flat_map(|(suite, number)| ops.iter().map(move |op| (suite, number, *op))).collect();
+        let listed: Vec<Case> =
+            parts.into_par_iter().flat_map_iter(|(suite, number, op)| suite.cases_at(number, op, foreign)).collect();
         let mut seen: HashSet<Case> = named.iter().cloned().collect();
         let is_named = |op: Op| !op.is_of_every_backend() && filters.ops.contains(&op);
         let can_run = |case: &Case| filters.has_ggml || !case.is_for_ggml_alone() || is_named(case.op());
-        let listed = listed.filter(|case| can_run(case) && seen.insert(case.clone()));
+        let listed = listed.into_iter().filter(|case| can_run(case) && seen.insert(case.clone()));
         let wanted = |case: &Case| {
             (filters.ops.is_empty() || filters.ops.contains(&case.op()))
                 && (types.is_empty() || case.types().iter().any(|dtype| types.contains(dtype)))

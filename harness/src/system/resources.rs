@@ -8,6 +8,7 @@ use std::{
 
 /// Above this size glibc gives each block pages of its own. Workers read it from their environment.
 const MMAP_THRESHOLD: &str = "MALLOC_MMAP_THRESHOLD_";
+const TUNABLES: &str = "GLIBC_TUNABLES";
 
 static IS_FRUGAL: AtomicBool = AtomicBool::new(false);
 
@@ -55,6 +56,15 @@ fn tune_allocator(mapped_from: i32, kept: i32) {
 pub(crate) fn keep_freed_memory() {
     if std::env::var_os(MMAP_THRESHOLD).is_none() {
         tune_allocator(32 << 20, 256 << 20);
+        // Only glibc's first arena keeps what is freed, and a few cores can share one without waiting.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: this only sets a parameter, under the allocator's lock.
+        unsafe {
+            libc::mallopt(
+                libc::M_ARENA_MAX,
+                std::thread::available_parallelism().map_or(1, usize::from).div_ceil(4) as i32,
+            )
+        };
     }
 }
 
@@ -94,7 +104,22 @@ pub(crate) fn pass_on_limits(command: &mut Command) {
     rest_idle_threads(command);
     if IS_FRUGAL.load(Ordering::Relaxed) {
         command.env(MMAP_THRESHOLD, "1048576");
+    } else if std::env::var_os(TUNABLES).is_none() {
+        // Huge pages for what a library allocates, as for our own blocks.
+        command.env(TUNABLES, "glibc.malloc.hugetlb=1");
     }
+}
+
+/// Does some work without huge pages, one of which each row of a view that is mostly gaps would take.
+pub(crate) fn with_small_pages<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_os = "linux")]
+    let were_off = rustix::thread::transparent_huge_pages_are_disabled().unwrap_or(true);
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+    let done = work();
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(were_off);
+    done
 }
 
 /// Lets the threads that keep a device busy go before this one, which only works ahead.

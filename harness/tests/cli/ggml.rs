@@ -98,3 +98,17 @@ fn a_key_of_little_weight_may_gain_more_than_its_logit_does() {
     let case = "flash_attn/type_k=q5_K,type_v=f16,d=768,heads=1,n=2,kv=72,data=normal,mag_k=6";
     Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --seed 101 {case}"))).exits(0);
 }
+
+#[test]
+fn several_workers_give_the_results_of_one_in_the_same_order() {
+    let Some(lib) = installed("native") else { return };
+    let verdicts = |jobs: u32| {
+        let options = format!(
+            "run --backend ggml:CPU --op mul_mat,mul_mat_id --type q4_0,q8_0,q5_0,q4_1,q5_1 --budget 0 --jobs {jobs}"
+        );
+        let run = Run::of(conform_on(&lib, &options));
+        assert!(run.list("results").len() > 512);
+        [run.column("results", "case").join(" "), run.column("results", "verdict").join(" ")]
+    };
+    assert_eq!(verdicts(1), verdicts(2));
+}

@@ -9,15 +9,16 @@ use crate::{
 };
 
 /// Whole, each needs more than these 200 MiB leave.
-const CASES: [&str; 8] = [
+const CASES: [&str; 9] = [
     "mul_mat/type=q8_0,m=1024,n=1025,k=64,fuse=bias_add,view_x=pad0",
-    "mul_mat_id/type=q5_K,m=32,n=2049,k=256,experts=16,used=4",
+    "mul_mat_id/type=q5_K,m=32,n=3073,k=256,experts=16,used=4",
     "flash_attn/d=64,heads=2,n=600,kv=16384,window=512",
     "copy/n=513,k=1024",
     "rope/d=64,heads=8,n=2500,mode=mrope",
     "rms_norm/d=1024,n=1300,inplace=yes",
     "soft_max/kv=512,n=700,heads=4,mask=random",
     "get_rows/type=q4_0,m=4096,n=1300,k=1024",
+    "set_rows/type=f16,d=512,n=33,kv=5000",
 ];
 
 fn assert_passed_in_slabs(run: &Run, target: &str, count: usize) {
@@ -42,6 +43,21 @@ fn views_past_two_to_the_31_elements_take_little_memory() {
     let cases = "mul_mat/type=f16,m=33,n=3,view_w=gap70000000x0x0 flash_attn/heads=1,n=1,kv=256,view_k=gap8500000x0x0";
     let run = Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --memory 200M {cases}"))).exits(0);
     assert_passed_in_slabs(&run, "ggml:CPU", 2);
+}
+
+#[test]
+fn so_do_those_of_ops_that_are_not_divided_by_tokens() {
+    let Some(lib) = installed("native") else { return };
+    let cases = [
+        "add/d=33,n=9,view_y=gap270000000x0x0",
+        "gdn/d=16,heads=3,n=3,view_v=gap270000000x0x0",
+        "ssm_scan/d=128,heads=4,n=2,seqs=2,slots=400",
+        // ggml 0.25.3 keeps this stride in an `int`.
+        "im2col/dims=2,d=34,n=3,batch=3,outer=2,kernel0=1,view_x=gap0x10737421x0",
+    ];
+    let run =
+        Run::of(conform_on(&lib, &format!("run --backend ggml:CPU --memory 240M --budget 0 {}", cases.join(" "))));
+    assert_eq!(run.exits(1).column("results", "verdict"), ["pass", "pass", "pass", "fail"]);
 }
 
 #[test]

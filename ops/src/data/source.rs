@@ -54,7 +54,7 @@ impl<'a> Source<'a> {
     pub fn values(&self, name: &str, layout: Layout, fill: impl Fn(usize, &mut Rng, &mut [f64]) + Sync) -> Input {
         let recipe = self.recipe(name, layout, |_, row, rng, values| fill(row, rng, values));
         let (dense, all) = (Layout::contiguous(layout.dtype, layout.shape), Vec::from_iter(0..layout.rows()));
-        Input::new(name, dense, (0..self.rounds).map(|round| recipe(round, &all)).collect()).laid_out(layout)
+        Input::new(name, dense, (0..self.rounds).map(|round| recipe(round, &all)).collect()).sketched_in(layout)
     }
 
     /// Bell-shaped values with this standard deviation.

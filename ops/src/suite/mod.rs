@@ -5,6 +5,7 @@
 
 mod by_role;
 mod crossed;
+mod far;
 mod history;
 mod large;
 mod layers;
@@ -34,7 +35,7 @@ impl Suite {
     const ALL: [Suite; 3] = [Suite::Smoke, Suite::Standard, Suite::Large];
 
     /// The revision of the suites. A later one adds cases after those of the one before, and changes none of them.
-    pub const REVISION: u32 = 4;
+    pub const REVISION: u32 = 5;
 
     /// The cases of one op, without repeats, in the order in which they run.
     pub fn cases(self, op: Op) -> Vec<Case> {
@@ -82,6 +83,9 @@ impl Suite {
         }
         if self >= Suite::Large && revision >= 4 {
             cases.extend(large::far_keys(op).iter().map(case));
+        }
+        if self >= Suite::Large && revision >= 5 {
+            cases.extend(far::cases(op));
         }
         let mut seen = HashSet::new();
         cases.retain(|case| seen.insert(case.clone()));

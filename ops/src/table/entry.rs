@@ -154,7 +154,7 @@ fn cost(case: &Case) -> Cost {
     for operand in entry.present(case) {
         // One that is written in comes back with its gaps.
         bytes += 2.0 * operand.bytes(case);
-        // The reference holds a value in 16 bytes, where one of an answer takes about 96.
+        // The reference holds a value in 16 bytes, where one of an answer takes about 64.
         values += operand.bytes(case) / 16.0;
     }
     Cost { bytes: bytes * rounds, values: values * rounds, work: ((entry.work)(case) + 8.0 * values) * rounds }
@@ -175,7 +175,7 @@ fn input(case: &Case, operand: &Operand, data: Data) -> Input {
         // No kernel gives such values by chance, so what it leaves unwritten shows.
         None => data.values(operand.name, layout, |_, rng, row| row.fill_with(|| 30_000.0 + 1000.0 * rng.normal())),
     };
-    let input = input.laid_out(operand.layout(case));
+    let input = input.sketched_in(operand.layout(case));
     if operand.is_weight { input.weight() } else { input }
 }
 

@@ -52,15 +52,26 @@ pub(crate) fn flat(input: &Input, round: usize) -> Vec<f64> {
 
 /// The same as values that a kernel reads from memory.
 pub(crate) fn exactly(input: &Input, round: usize) -> Vec<Bounded> {
-    flat(input, round).into_iter().map(exact).collect()
+    let (mut all, mut values) = (Vec::with_capacity(input.layout.elements()), vec![0.0; input.layout.shape[0]]);
+    for index in 0..input.layout.rows() {
+        row(input, round, index, &mut values, &mut []);
+        all.extend(values.iter().copied().map(exact));
+    }
+    all
 }
 
 /// Whole blocks as a kernel may decode them.
 pub(crate) fn bounded(dtype: DType, bytes: &[u8]) -> Vec<Bounded> {
-    let mut values = vec![0.0; bytes.len() / dtype.block_bytes() * dtype.block_len()];
-    let mut offsets = vec![0.0; values.len().div_ceil(GROUP)];
-    decode_into(dtype, bytes, &mut values, &mut offsets);
-    values.iter().enumerate().map(|(at, &value)| storage::decoded(dtype, value, offsets[at / GROUP])).collect()
+    /// So many values are decoded at a time, which stay in the cache. Every block's length divides it.
+    const PIECE: usize = 1024;
+    let count = |bytes: &[u8]| bytes.len() / dtype.block_bytes() * dtype.block_len();
+    let (mut all, mut values, mut offsets) = (Vec::with_capacity(count(bytes)), [0.0; PIECE], [0.0; PIECE / GROUP]);
+    for piece in bytes.chunks(dtype.row_bytes(PIECE)) {
+        let values = &mut values[..count(piece)];
+        decode_into(dtype, piece, values, &mut offsets);
+        all.extend(values.iter().enumerate().map(|(at, &value)| storage::decoded(dtype, value, offsets[at / GROUP])));
+    }
+    all
 }
 
 /// The values of an input that a problem may lack.

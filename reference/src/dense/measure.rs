@@ -86,6 +86,17 @@ impl Gauge {
     #[inline(always)]
     pub fn add(&mut self, values: &Lanes) {
         self.refine(values);
+        self.add_without_grain(values);
+    }
+
+    /// Whether the grain is already too fine for f16, which is all that is asked of a weight's.
+    #[inline(always)]
+    pub fn is_fine(&self) -> bool {
+        self.grain.iter().any(|grain| *grain < F16_MIN_NORMAL)
+    }
+
+    #[inline(always)]
+    pub fn add_without_grain(&mut self, values: &Lanes) {
         for (lane, value) in values.iter().enumerate() {
             let size = value.abs();
             self.largest[lane] = self.largest[lane].max(size);

@@ -60,8 +60,14 @@ impl<'a> Interpreter<'a> {
     }
 
     fn read(&mut self, tensor: usize) -> Vec<Bounded> {
-        let (layout, memory) = (self.graph.tensors[tensor].layout, self.memory(tensor));
-        if layout.is_contiguous() { memory.clone() } else { positions(layout).map(|at| memory[at]).collect() }
+        let (layout, owner) = (self.graph.tensors[tensor].layout, self.graph.owner(tensor));
+        // An input that nothing has written in can be decoded again, as cheaply as it is copied.
+        let is_pristine = self.memory[owner].is_none();
+        match self.memory(tensor) {
+            memory if !layout.is_contiguous() => positions(layout).map(|at| memory[at]).collect(),
+            _ if is_pristine => self.memory[owner].take().expect("it has just been decoded"),
+            memory => memory.clone(),
+        }
     }
 
     fn call(&mut self, node: &Node, result: Layout) -> Call {

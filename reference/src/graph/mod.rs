@@ -29,7 +29,23 @@ struct Interpreted {
     /// By their places in the graph.
     heavy: Vec<(usize, Heavy)>,
     expected: Expected,
-    in_f32: Vec<Allowance>,
+    in_f32: Allowances,
+}
+
+/// One for each value. Most graphs have no product, and so no noise.
+#[derive(Default)]
+struct Allowances {
+    biases: Vec<f64>,
+    sigmas: Vec<f64>,
+}
+
+impl Allowances {
+    fn at(&self, position: usize) -> Allowance {
+        Allowance {
+            sigma: self.sigmas.get(position).copied().unwrap_or(0.0),
+            ..Allowance::bound(self.biases[position])
+        }
+    }
 }
 
 pub(crate) fn oracle(problem: &Problem, graph: Graph) -> Result<Box<dyn Oracle>, Unjudged> {
@@ -46,9 +62,8 @@ pub(crate) fn oracle(problem: &Problem, graph: Graph) -> Result<Box<dyn Oracle>,
         None => Pooling::None,
     };
     let expected = Expected { name: "out", shape: graph.output().shape, axes: AXES, values: Vec::new(), pooling };
-    let mut oracle = Interpreted { problem: problem.clone(), graph, heavy, expected, in_f32: Vec::new() };
-    let estimates = oracle.estimates(Shortcuts::default())?;
-    (oracle.expected.values, oracle.in_f32) = estimates.into_iter().map(|one| (one.value, one.allowance)).unzip();
+    let mut oracle = Interpreted { problem: problem.clone(), graph, heavy, expected, in_f32: Allowances::default() };
+    (oracle.expected.values, oracle.in_f32) = oracle.estimates(Shortcuts::default())?;
     Ok(Box::new(oracle))
 }
 
@@ -60,20 +75,24 @@ fn is_searched(graph: &Graph) -> bool {
 
 impl Interpreted {
     fn evaluate(&self, mode: Mode) -> Result<Vec<Bounded>, Unjudged> {
-        let mut values = Vec::new();
-        for round in 0..self.problem.rounds() {
-            values.append(&mut Interpreter::new(&self.problem, &self.graph, &self.heavy, round, mode).run()?);
+        let run = |round| Interpreter::new(&self.problem, &self.graph, &self.heavy, round, mode).run();
+        let mut values = run(0)?;
+        for round in 1..self.problem.rounds() {
+            values.append(&mut run(round)?);
         }
         Ok(values)
     }
 
-    fn estimates(&self, shortcuts: Shortcuts) -> Result<Vec<Estimate>, Unjudged> {
+    /// The right values, and what these shortcuts may lose of them.
+    fn estimates(&self, shortcuts: Shortcuts) -> Result<(Vec<f64>, Allowances), Unjudged> {
         let without_noise = self.evaluate(Mode { shortcuts, has_noise: false })?;
-        if !matches!(self.expected.pooling, Pooling::Rows { .. }) {
-            return Ok(without_noise.into_iter().map(|value| Estimate::of(value, value)).collect());
-        }
-        let with_noise = self.evaluate(Mode { shortcuts, has_noise: true })?;
-        Ok(without_noise.into_iter().zip(with_noise).map(|(without, with)| Estimate::of(without, with)).collect())
+        let has_noise = matches!(self.expected.pooling, Pooling::Rows { .. });
+        let with_noise = has_noise.then(|| self.evaluate(Mode { shortcuts, has_noise })).transpose()?;
+        let pairs = without_noise.iter().zip(with_noise.as_ref().unwrap_or(&without_noise));
+        let estimates = pairs.map(|(without, with)| Estimate::of(*without, *with));
+        let sigmas = estimates.clone().take_while(|_| has_noise).map(|one| one.allowance.sigma).collect();
+        let biases = estimates.clone().map(|one| one.allowance.bias).collect();
+        Ok((estimates.map(|one| one.value).collect(), Allowances { biases, sigmas }))
     }
 
     /// Most kernels start a maximum at the least f32, which they then give for a window that is wholly masked.
@@ -90,10 +109,9 @@ impl Interpreted {
     fn overflow(&self, got: &[f64]) -> Option<Cause> {
         matches!(self.problem.case.op(), Op::Gelu | Op::GeluQuick).then_some(())?;
         let x = decode(self.problem.inputs[0].layout.dtype, &self.problem.inputs[0].dense(0));
-        let coarse = self.estimates(Shortcuts { f16_operands: true, ..Shortcuts::default() }).ok()?;
-        let allowances: Vec<Allowance> = coarse.iter().map(|estimate| estimate.allowance).collect();
-        let (misfit, is_beyond) = (self.expected.fit(got, &allowances), |at: usize| x[at].abs() > F16_MAX);
-        let wrong = range::wrong_where_exposed(&self.expected, got, &misfit, is_beyond, |at| allowances[at])?;
+        let (_, coarse) = self.estimates(Shortcuts { f16_operands: true, ..Shortcuts::default() }).ok()?;
+        let (misfit, is_beyond) = (self.expected.fit(got, |at| coarse.at(at)), |at: usize| x[at].abs() > F16_MAX);
+        let wrong = range::wrong_where_exposed(&self.expected, got, &misfit, is_beyond, |at| coarse.at(at))?;
         range::overflow_cause(&self.expected, got, &wrong, is_beyond).filter(|cause| *cause != Cause::Unknown)
     }
 
@@ -115,8 +133,8 @@ impl Interpreted {
 impl Oracle for Interpreted {
     fn leeways(&self) -> Vec<Vec<Leeway>> {
         let (_, widest) = self.ladder().pop().expect("a ladder has a rung");
-        let estimates = self.estimates(widest).expect("it has run before");
-        vec![estimates.iter().map(|estimate| Leeway::of(estimate.allowance, self.expected.pooling)).collect()]
+        let (values, allowances) = self.estimates(widest).expect("it has run before");
+        vec![(0..values.len()).map(|at| Leeway::of(allowances.at(at), self.expected.pooling)).collect()]
     }
 
     fn values(&self) -> Vec<Vec<f64>> {
@@ -126,8 +144,8 @@ impl Oracle for Interpreted {
     fn judge(&self, got: &[Vec<f64>], loosest: Class) -> Judgement {
         let allowances = |shortcuts: Shortcuts| {
             let coarser =
-                (shortcuts != Shortcuts::default()).then(|| self.estimates(shortcuts).expect("it has run before"));
-            move |at: usize| coarser.as_ref().map_or(self.in_f32[at], |coarser| coarser[at].allowance)
+                (shortcuts != Shortcuts::default()).then(|| self.estimates(shortcuts).expect("it has run before").1);
+            move |at: usize| coarser.as_ref().unwrap_or(&self.in_f32).at(at)
         };
         let pooled =
             matches!(self.problem.case.op(), Op::Pool1d | Op::Pool2d).then(|| self.with_masked_windows(&got[0]));
@@ -141,9 +159,7 @@ impl Oracle for Interpreted {
 
     fn is_unbounded(&self) -> bool {
         // A gap that is to stay NaN says nothing of the op.
-        self.in_f32
-            .iter()
-            .zip(&self.expected.values)
-            .all(|(allowance, value)| value.is_nan() || !allowance.limit().is_finite())
+        let mut values = self.expected.values.iter().enumerate();
+        values.all(|(at, value)| value.is_nan() || !self.in_f32.at(at).limit().is_finite())
     }
 }

@@ -77,7 +77,7 @@ impl Limits {
             true => Allowance::EXCUSED,
             false => Allowance::bound(self.in_f32[at] + self.in_f16.as_ref().map_or(0.0, |more| more[at])),
         };
-        self.expected.fit(got, &(0..got.len()).map(allowance).collect::<Vec<_>>()).passes()
+        self.expected.fit(got, allowance).passes()
     }
 
     pub fn judge(&self, got: &[f64], loosest: Class) -> Judgement {

@@ -4,6 +4,7 @@ mod fit;
 mod limits;
 mod loss;
 mod pattern;
+mod pools;
 pub(crate) mod range;
 mod tolerance;
 
@@ -193,7 +194,7 @@ fn climb<S: Copy, A: Fn(usize) -> Allowance>(
         if rung + 1 < ladder.len() && glance.any(|at| (got[at] - expected.values[at]).abs() > allowance(at).limit()) {
             continue;
         }
-        let fit = expected.fit(got, &(0..got.len()).map(allowance).collect::<Vec<_>>());
+        let fit = expected.fit(got, allowance);
         match (fit.passes(), fit.is_typical) {
             (true, true) => return Ok((class, shortcuts, fit)),
             (true, false) => _ = met.get_or_insert((class, shortcuts, fit)),

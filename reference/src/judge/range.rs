@@ -21,14 +21,14 @@ pub(crate) fn rule(
     got: &[f64],
     [contract, wider]: Ladders,
     model: &impl Model,
-    out_of_range: impl Fn(&Fit, &[Allowance]) -> Option<Cause>,
+    out_of_range: impl Fn(&Fit, &dyn Fn(usize) -> Allowance) -> Option<Cause>,
 ) -> Judgement {
     let allowances = |shortcuts| model.allowances(shortcuts);
     let misfit = match climb(expected, got, &contract, allowances) {
         Ok(met) => return loss::rule(expected, got, met, model),
         Err(misfit) => misfit,
     };
-    let widest: Vec<_> = (0..got.len()).map(allowances(wider[wider.len() - 1].1)).collect();
+    let widest = allowances(wider[wider.len() - 1].1);
     if let Some(cause) = out_of_range(&misfit, &widest) {
         return misfit.into_judgement(Ruling::Hazard(cause), None);
     }
@@ -48,8 +48,7 @@ pub(crate) fn wrong_where_exposed(
 ) -> Option<Vec<usize>> {
     let wrong: Vec<usize> = misfit.wrong.iter().copied().filter(|&index| exposed(index)).collect();
     let elsewhere = |index| if exposed(index) { Allowance::EXCUSED } else { allowance(index) };
-    (!wrong.is_empty() && expected.fit(got, &(0..got.len()).map(elsewhere).collect::<Vec<_>>()).passes())
-        .then_some(wrong)
+    (!wrong.is_empty() && expected.fit(got, elsewhere).passes()).then_some(wrong)
 }
 
 /// The cause whose marks such wrong values bear. `is_beyond` says where an operand or a sum is surely out of range.

@@ -48,7 +48,7 @@ impl Oracle for Copied {
     }
 
     /// The first block speaks for all.
-    fn clear(&self, answer: &[&[u8]], loosest: Class) -> Option<Judgement> {
+    fn screen(&self, answer: &[&[u8]], loosest: Class) -> Option<Judgement> {
         let (source, dtype) = (&self.problem.inputs[0], self.problem.inputs[0].layout.dtype);
         let mut rounds = answer[0].chunks(source.layout.bytes()).enumerate();
         rounds.all(|(round, bytes)| bytes == source.bytes(round)).then(|| {

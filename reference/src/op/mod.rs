@@ -41,8 +41,8 @@ pub(crate) trait Oracle: Send + Sync {
     /// What the whole contract allows each of the values.
     fn leeways(&self) -> Vec<Vec<Leeway>>;
 
-    /// A pass that can be given from the answer's bytes, with less work than judging takes.
-    fn clear(&self, _answer: &[&[u8]], _loosest: Class) -> Option<Judgement> {
+    /// A judgement that can be given from the bytes of an answer in f32, with less work than judging them all takes.
+    fn screen(&self, _answer: &[&[u8]], _loosest: Class) -> Option<Judgement> {
         None
     }
 

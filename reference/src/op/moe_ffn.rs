@@ -125,10 +125,9 @@ impl Oracle for Layer {
         // The products' own answers are not seen, and cuBLAS may have returned those of bf16 weights in bf16.
         let products = Fingerprint { all_f16: false, all_bf16: self.dtype == DType::BF16 };
         let ladders = [ladder(self.dtype, false, products), widest_ladder(self.dtype, products)];
-        let out_of_range = |misfit: &_, allowances: &[Allowance]| {
+        let out_of_range = |misfit: &_, allowances: &dyn Fn(usize) -> Allowance| {
             let exposed = self.exposed_tokens();
-            let wrong =
-                range::wrong_where_exposed(&self.expected, got, misfit, |at| exposed[at / k], |at| allowances[at])?;
+            let wrong = range::wrong_where_exposed(&self.expected, got, misfit, |at| exposed[at / k], allowances)?;
             range::overflow_cause(&self.expected, got, &wrong, |_| true)
         };
         range::rule(&self.expected, got, range::at_most(loosest, ladders), self, out_of_range)

@@ -21,6 +21,10 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
         for (index, row) in x.chunks(d).enumerate() {
             let matrix = index / n;
             let id = ids[(matrix / seqs % id_outer * id_seqs + matrix % seqs % id_seqs) * n + index % n];
+            // A slab of a cache does not have the rows of the others.
+            if !(0.0..kv as f64).contains(&id) {
+                continue;
+            }
             let stored: Vec<Bounded> = match is_cache {
                 true => row
                     .chunks(cache.dtype.block_len())

@@ -104,6 +104,13 @@ pub(crate) struct Query {
     pub values_fit: bool,
 }
 
+/// The noise of a query's logits, and the [`curvature`] that follows from it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Logits {
+    variance: f64,
+    curvature: f64,
+}
+
 /// One output value with everything that its limit depends on.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Site<'a> {
@@ -177,8 +184,20 @@ impl Site<'_> {
         variance + if shortcuts.q8_activations { q8_variance } else { 0.0 }
     }
 
+    /// What these shortcuts do to the logits, which is the same for each of a query's values.
+    pub fn logits(&self, shortcuts: Shortcuts) -> Logits {
+        let variance = self.logit_variance(shortcuts);
+        Logits { variance, curvature: curvature(variance) }
+    }
+
     /// What a kernel that takes these shortcuts may lose. A query that sees no key gets nothing.
     pub fn allowance(&self, shortcuts: Shortcuts) -> Allowance {
+        self.allowance_with(shortcuts, self.logits(shortcuts))
+    }
+
+    /// The same, given what they do to its query's logits.
+    #[inline]
+    pub fn allowance_with(&self, shortcuts: Shortcuts, logits: Logits) -> Allowance {
         let (query, magnitude) = (self.query, self.value.abs());
         if query.visible == 0.0 {
             return Allowance::default();
@@ -192,8 +211,7 @@ impl Site<'_> {
         variance += rounding_variance(U_F32) * query.visible * magnitude.powi(2);
         let mut drift = U_F32 * (query.visible + 16.0) * (magnitude + self.energy.sqrt());
 
-        let logit_variance = self.logit_variance(shortcuts);
-        let from_logits = logit_variance * self.spread;
+        let from_logits = logits.variance * self.spread;
         variance += from_logits;
         // A row's channels share its logits. Where few keys matter the whole row is off together, as one value would be.
         let together =
@@ -201,8 +219,7 @@ impl Site<'_> {
         drift += together;
         // Past a noise of 1 a key of little weight can win, and all that holds is that the result lies among the values.
         let among_values = query.largest_value + magnitude;
-        bias +=
-            if logit_variance > 1.0 { among_values } else { among_values.min(together * curvature(logit_variance)) };
+        bias += if logits.variance > 1.0 { among_values } else { among_values.min(together * logits.curvature) };
 
         let [weights, values] = [query.weights_fit, query.values_fit].map(|fits| if fits { 0.0 } else { 1.0 });
         if shortcuts.f16_operands {

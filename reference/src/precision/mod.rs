@@ -17,6 +17,7 @@ pub(crate) mod moe_ffn;
 pub(crate) mod mul_mat;
 pub(crate) mod recurrence;
 pub(crate) mod resample;
+pub(crate) mod screen;
 pub(crate) mod ssm_scan;
 pub(crate) mod storage;
 pub mod unwatched;

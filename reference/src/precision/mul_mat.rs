@@ -61,23 +61,12 @@ pub(crate) fn after_additions(product: Allowance, shortcuts: Shortcuts, value: f
     Allowance { bias: product.bias + 4.0 * unit * (value.abs() + addends), ..product }
 }
 
-/// How far a fold of 64 outputs may be off for the screen to clear them, given the token's non-zero terms and the energy of
-/// the folded terms.
-///
-/// It is eight deviations of what [`Site::allowance`] gives f32, with the squared values taken as equal to their energy.
-/// The fold's own deviation is 12 times a value's, so at k = 2048 a value that is off by 3e-4 of its scale is not cleared.
-/// Every contract allows rounded operands ten times that. Where no operand is rounded, a wrong term is 2^-11 of the largest
-/// sum or more, which is over the limit too.
-#[inline(always)]
-pub(crate) fn screen_limit(terms: f64, energy: f64) -> f64 {
-    super::ELEMENT_SIGMAS * (rounding_variance(U_F32) * (terms + 16.0) * energy).sqrt()
-}
-
 /// Facts about a row of weights, or a token's activations.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Operand {
     pub largest: f64,
-    /// The largest power of two that divides every value and offset.
+    /// The largest power of two that divides every value and offset. For weights, one that is under the normal
+    /// range of f16 stands for any other.
     pub grain: f64,
     /// Whether every value fits 8 significant bits.
     pub fits_bf16: bool,

@@ -101,6 +101,12 @@ impl Baseline {
         Ok(Baseline { name, ..Baseline::parse(&read_text(path, MAX_BYTES)?, &path.display().to_string())? })
     }
 
+    /// Whether it expects a case to be wrong only after others.
+    #[doc(hidden)]
+    pub fn has_history(&self) -> bool {
+        self.entries.iter().any(|entry| entry.cause.as_deref() == Some(crate::CaseResult::HISTORY))
+    }
+
     pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter()
     }

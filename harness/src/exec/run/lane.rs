@@ -3,9 +3,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     ops::Range,
-    panic,
     sync::Arc,
-    thread,
     time::{Duration, Instant},
 };
 
@@ -17,6 +15,7 @@ use super::{
     Outcome, Preparer, Runner, Settings,
     entry::Entry,
     history::Search,
+    judging::Judging,
     loss,
     prepare::{Prepared, Ready, Unprepared},
     supply::Job,
@@ -37,8 +36,6 @@ const ALWAYS_ALONE: usize = 2;
 const RETRY_TIME: Duration = Duration::from_secs(20);
 
 const WAS_KILLED: &str = "its worker was killed from outside, and it was run again";
-/// A smaller answer is judged in less time than a thread takes to start.
-const OVERLAP_BYTES: usize = 8 << 10;
 
 /// Gives the case that comes after so many others, if it is ready and this target is to run it.
 type Upcoming<'a> = &'a mut dyn FnMut(usize) -> Option<Arc<Job>>;
@@ -46,7 +43,8 @@ type Upcoming<'a> = &'a mut dyn FnMut(usize) -> Option<Arc<Job>>;
 /// A case's first run.
 struct Asked {
     /// Or else the case's result, which is all that one in slabs leaves.
-    answer: Result<Answer, Box<CaseResult>>,
+    answer: Result<Arc<Answer>, Box<CaseResult>>,
+    judging: Option<Judging>,
     /// What ran before it in its worker.
     earlier: Range<usize>,
     has_kept_worker: bool,
@@ -96,13 +94,13 @@ impl<'a> Lane<'a> {
     }
 
     /// Runs the next case, or skips it for the given reason.
-    pub fn run(&mut self, case: &Case, prepared: Result<&Ready, &Unprepared>, upcoming: Upcoming) -> &CaseResult {
+    pub fn run(&mut self, case: &Case, job: Result<&Arc<Job>, &Unprepared>, upcoming: Upcoming) -> &CaseResult {
         let asked = self.ahead.pop_front();
         let entry = || Entry::new(self.target, case);
         let (pending, skipped) = (entry().not_run(Verdict::Skipped, CaseResult::INTERRUPTED), entry());
-        let result = match prepared {
-            Ok(prepared) if !system::interrupted() => {
-                let asked = asked.unwrap_or_else(|| self.ask(prepared));
+        let result = match job.and_then(|job| Ok((job, job.prepared.as_ref()?))) {
+            Ok((job, prepared)) if !system::interrupted() => {
+                let asked = asked.unwrap_or_else(|| self.ask(job, prepared));
                 self.settle(prepared, asked, upcoming)
             }
             Ok(_) => pending.clone(),
@@ -147,12 +145,14 @@ impl<'a> Lane<'a> {
         self.ahead.clear();
     }
 
-    fn ask(&mut self, prepared: &Ready) -> Asked {
+    /// `prepared` is the job's.
+    fn ask(&mut self, job: &Arc<Job>, prepared: &Ready) -> Asked {
         let answer = match prepared {
-            Ready::Whole(prepared) => self.runner.ask(&prepared.case, &prepared.problem),
+            Ready::Whole(prepared) => self.runner.ask(&prepared.case, &prepared.problem).map(Arc::new),
             Ready::InSlabs(_) => Err(Box::new(self.runner.attempt(prepared))),
         };
-        Asked { answer, earlier: self.runner.earlier(), has_kept_worker: self.runner.has_worker() }
+        let judging = answer.as_ref().ok().and_then(|answer| Judging::start(self.target, job, answer));
+        Asked { answer, judging, earlier: self.runner.earlier(), has_kept_worker: self.runner.has_worker() }
     }
 
     /// The first case that the device has not run, if it may do so now.
@@ -162,28 +162,26 @@ impl<'a> Lane<'a> {
         (is_free && self.repeat == 1).then(|| upcoming(self.ahead.len()))?
     }
 
-    /// Judges an answer, and keeps the device busy meanwhile.
-    fn judge(&mut self, prepared: &Prepared, answer: &Answer, upcoming: Upcoming) -> CaseResult {
-        let is_worth_it = answer.outputs.iter().any(|bytes| bytes.len() >= OVERLAP_BYTES);
-        if !is_worth_it || self.next_to_ask(upcoming).is_none() {
-            return self.runner.judge(prepared, answer);
+    /// Gives an answer's result, and keeps the device busy until it has one.
+    fn judge(
+        &mut self,
+        prepared: &Prepared,
+        answer: &Answer,
+        judging: Option<Judging>,
+        upcoming: Upcoming,
+    ) -> CaseResult {
+        let Some(mut judging) = judging else { return self.runner.judge(prepared, answer) };
+        while let Some(job) = self.next_to_ask(upcoming).filter(|_| !judging.is_over()) {
+            let Ok(next @ Ready::Whole(_)) = &job.prepared else { break };
+            let asked = self.ask(&job, next);
+            self.ahead.push_back(asked);
         }
-        let target = self.runner.target;
-        let judged = thread::scope(|scope| {
-            let judging = scope.spawn(|| prepared.judge_for(target, &answer.outputs));
-            while let Some(job) = self.next_to_ask(upcoming).filter(|_| !judging.is_finished()) {
-                let Ok(next @ Ready::Whole(_)) = &job.prepared else { break };
-                let asked = self.ask(next);
-                self.ahead.push_back(asked);
-            }
-            judging.join()
-        });
-        self.runner.result(&prepared.case, answer, judged.unwrap_or_else(|bug| panic::resume_unwind(bug)))
+        self.runner.result(&prepared.case, answer, judging.wait())
     }
 
     fn settle(&mut self, prepared: &Ready, asked: Asked, upcoming: Upcoming) -> CaseResult {
         let first = match (asked.answer, prepared) {
-            (Ok(answer), Ready::Whole(prepared)) => self.judge(prepared, &answer, upcoming),
+            (Ok(answer), Ready::Whole(prepared)) => self.judge(prepared, &answer, asked.judging, upcoming),
             (Ok(_), Ready::InSlabs(_)) => unreachable!("it is judged as it is read"),
             (Err(result), _) => *result,
         };

@@ -1,7 +1,11 @@
-//! Runs a plan on its targets. Devices work side by side, and the targets of one device take turns.
+//! Runs a plan on its targets. Devices work side by side, and the targets of one device take turns. A processor's targets
+//! have several workers each, which share a long plan.
 
+mod crew;
+mod deal;
 mod entry;
 mod history;
+mod judging;
 mod lane;
 mod loss;
 mod pace;
@@ -22,9 +26,9 @@ use conform_backends::{Family, Target};
 use conform_ops::Case;
 use conform_reference::Class;
 use conform_reports::{CaseResult, Verdict};
+use crew::{Crew, crews, outcomes};
 pub(crate) use entry::Entry;
 pub(crate) use history::replay;
-use lane::Lane;
 pub(crate) use prepare::{Prepared, Preparer, Ready, Unprepared};
 pub(crate) use runner::Runner;
 pub(crate) use stream::{Ran, Stream};
@@ -63,6 +67,8 @@ pub(crate) struct Settings {
     /// Whether every target can run a case in slabs, and whether any keeps its tensors in the host's memory.
     pub takes_slabs: bool,
     pub is_on_host: bool,
+    /// How many of a plan's first cases must run in one worker.
+    pub in_order: usize,
 }
 
 impl Settings {
@@ -80,6 +86,7 @@ impl Settings {
             servers: Vec::new(),
             takes_slabs: false,
             is_on_host: true,
+            in_order: usize::MAX,
         }
     }
 
@@ -113,12 +120,6 @@ pub(crate) struct Outcome {
     pub results: Vec<CaseResult>,
     /// Why the target could not be used to the end, if so.
     pub lost: Option<String>,
-}
-
-/// What a target shares with the others on its hardware. Cards of one model differ only in their numbers.
-fn device(target: &Target) -> Option<(&str, &str)> {
-    let number = target.device.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
-    (!is_host(target)).then(|| (target.description.split(" (").next().unwrap_or_default(), number.unwrap_or_default()))
 }
 
 /// Which targets run together. An RPC server serves one client at a time, so each of its devices waits for the last.
@@ -165,24 +166,19 @@ fn run_together<'a>(
     let needs = |target: &Target, case: &Case| target.declines(case).is_none() && known(target, case).is_none();
     let is_open: Vec<bool> = cases.iter().map(|case| targets.iter().any(|target| needs(target, case))).collect();
 
-    let mut devices: Vec<Vec<Lane>> = Vec::new();
-    for &target in targets {
-        match devices.iter_mut().find(|lanes| device(lanes[0].target) == device(target)) {
-            Some(lanes) => lanes.push(Lane::new(target, settings)),
-            None => devices.push(vec![Lane::new(target, settings)]),
-        }
-    }
-    let open = cases.iter().zip(&is_open).filter(|(_, is_open)| **is_open).map(|(case, _)| case.clone());
-    let supplies = Supply::start(open.collect(), devices.len(), settings);
+    let mut crews = crews(cases, targets, settings);
+    let takers = |index: usize| (0..crews.len()).filter(|&crew| crews[crew].takes[index]).collect();
+    let open = (0..cases.len()).filter(|&index| is_open[index]).map(|index| (cases[index].clone(), takers(index)));
+    let supplies = Supply::start(open.collect(), crews.len(), settings);
     let turn = Mutex::new(());
     let observer = || observer.lock().expect("no holder panics");
 
-    let work = |lanes: &mut [Lane], mut supply: Supply| {
-        for (case, is_open) in cases.iter().zip(&is_open) {
+    let work = |Crew { lanes, takes }: &mut Crew, mut supply: Supply| {
+        for ((case, is_open), _) in cases.iter().zip(&is_open).zip(&*takes).filter(|(_, takes)| **takes) {
             let job = if *is_open && !system::interrupted() { supply.next() } else { None };
             let _turn = job.as_ref().filter(|job| job.is_solitary).map(|_| turn.lock());
             let prepared = match &job {
-                Some(job) => job.prepared.as_ref(),
+                Some(job) => Ok(job),
                 None if system::interrupted() => Err(&Unprepared::Interrupted),
                 None => Err(&Unprepared::OutOfTime),
             };
@@ -208,9 +204,9 @@ fn run_together<'a>(
         }
     };
     thread::scope(|scope| {
-        for (lanes, supply) in devices.iter_mut().zip(supplies) {
-            scope.spawn(|| work(lanes, supply));
+        for (crew, supply) in crews.iter_mut().zip(supplies) {
+            scope.spawn(|| work(crew, supply));
         }
     });
-    devices.into_iter().flatten().map(|lane| (lane.target, lane.finish())).collect()
+    outcomes(targets, crews)
 }

@@ -1,10 +1,10 @@
 //! Makes a case's inputs and its reference, if the machine has room for them.
 
-use std::sync::Mutex;
+use std::{ops::Range, sync::Mutex};
 
 use conform_backends::Target;
 use conform_ops::{Case, DType, Op, Problem, Value, slabs::Sketch};
-use conform_reference::{Class, Judgement, Reference, Unjudged};
+use conform_reference::{Class, Judgement, Reference, Unjudged, is_screened};
 use conform_reports::CaseResult;
 use serde_bytes::ByteBuf;
 
@@ -21,8 +21,12 @@ const GIB: f64 = (1u64 << 30) as f64;
 /// Larger answers are not kept for comparison.
 const REMEMBERED_BYTES: usize = 64 << 20;
 
-/// A case that needs more runs faster in slabs, but for a product, which can be cleared by projection only when whole.
+/// A case that needs more runs faster in slabs, but for a product, whose weights each slab would decode again.
 const LARGE_BYTES: f64 = 2.0 * GIB;
+
+const VALUE_BYTES: f64 = 64.0;
+/// What judging the tokens that projection does not clear takes, a part at a time.
+pub(super) const SCREEN_BYTES: f64 = VALUE_BYTES * (1 << 21) as f64;
 
 /// A case that a target can be given.
 pub(crate) enum Ready {
@@ -63,7 +67,11 @@ pub(crate) struct Prepared {
 impl Prepared {
     /// The same as [`Prepared::judge`], less what the target does not promise.
     pub fn judge_for(&self, target: &Target, outputs: &[ByteBuf]) -> Option<Judgement> {
-        let Some(unpromised) = contract::unpromised(target, &self.case) else { return self.judge(outputs) };
+        self.judge_but_for(contract::unpromised(target, &self.case), outputs)
+    }
+
+    pub(super) fn judge_but_for(&self, unpromised: Option<Range<usize>>, outputs: &[ByteBuf]) -> Option<Judgement> {
+        let Some(unpromised) = unpromised else { return self.judge(outputs) };
         let (mut outputs, right) = (outputs.to_vec(), self.reference.values());
         let places = outputs.first_mut()?.as_chunks_mut().0.get_mut(unpromised.clone())?;
         places.iter_mut().zip(&right[0][unpromised]).for_each(|(place, value)| *place = (*value as f32).to_le_bytes());
@@ -90,11 +98,17 @@ impl Prepared {
     }
 }
 
-/// Tensors exist as generated, received, placed and read back. Each reference value has five f64 sums, and when judged
-/// an allowance, a decoded answer, and a second allowance if it is wrong.
-pub(super) fn memory_needed(case: &Case) -> f64 {
+/// Tensors exist as generated, received and placed. A reference value has up to five f64 sums, and when it is judged a decoded
+/// answer, and a place in two lists if it is wrong.
+pub(super) fn memory_in_full(case: &Case) -> f64 {
     let cost = case.cost();
-    4.0 * cost.bytes + 96.0 * cost.values + scratch_memory(case)
+    3.0 * cost.bytes + VALUE_BYTES * cost.values + scratch_memory(case)
+}
+
+/// What running and judging a case takes. A product that is checked by projection has no value of its own in the reference.
+pub(super) fn memory_needed(case: &Case) -> f64 {
+    let screened = is_screened(case).then(|| 3.0 * case.cost().bytes + SCREEN_BYTES + scratch_memory(case));
+    screened.unwrap_or(f64::INFINITY).min(memory_in_full(case))
 }
 
 /// Each of the reference's threads holds 16 rows or contexts in f64, however few tokens there are.
@@ -146,8 +160,13 @@ impl Preparer {
         Ok(())
     }
 
+    /// It leaves room for every value of its reference.
     pub fn problem(&mut self, case: &Case) -> Result<Problem, Unprepared> {
-        self.check_room(memory_needed(case))?;
+        self.problem_within(case, memory_in_full(case))
+    }
+
+    fn problem_within(&mut self, case: &Case, needed: f64) -> Result<Problem, Unprepared> {
+        self.check_room(needed)?;
         if case.is_recorded() {
             return self.settings.bundle(case).and_then(|bundle| bundle.problem_of(case)).ok_or(Unprepared::NoData);
         }
@@ -161,7 +180,7 @@ impl Preparer {
 
     /// For a case that is run and not judged.
     pub fn frame(&mut self, case: &Case) -> Result<Frame, Unprepared> {
-        self.problem(case).map(|problem| Frame::of_problem(&problem))
+        self.problem_within(case, memory_needed(case)).map(|problem| Frame::of_problem(&problem))
     }
 
     pub fn with_reference(&self, problem: &Problem) -> Result<Prepared, Unprepared> {
@@ -197,6 +216,6 @@ impl Preparer {
         {
             return Ok(Ready::InSlabs(Slabs { shortage, ..slabs? }));
         }
-        self.problem(case).and_then(|problem| self.with_reference(&problem)).map(Ready::Whole)
+        self.problem_within(case, needed).and_then(|problem| self.with_reference(&problem)).map(Ready::Whole)
     }
 }

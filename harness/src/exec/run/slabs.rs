@@ -15,12 +15,12 @@ use conform_backends::{
     Answer, Refusal,
     slabs::{MAX_STAGED_BYTES, is_sparse},
 };
-use conform_ops::{Layout, Op, keys, slabs::Sketch};
-use conform_reference::{Class, Judgement, Reference, Ruling};
+use conform_ops::{Case, Layout, Op, slabs::Sketch};
+use conform_reference::{Class, Judgement, Reference, Ruling, is_screened};
 
 use super::{
     Settings, Unprepared,
-    prepare::{memory_needed, scratch_memory},
+    prepare::{SCREEN_BYTES, memory_in_full, scratch_memory},
 };
 use crate::{
     exec::worker::{Frame, Loss, Patience, Step, Worker},
@@ -96,6 +96,24 @@ impl Conversation<'_> {
     }
 }
 
+/// What judging one token takes.
+fn token_bytes(sketch: &Sketch) -> f64 {
+    let needs = |tokens: usize| sketch.case_with(tokens).map_or(f64::INFINITY, |case| memory_in_full(&case));
+    // Attention's estimate grows faster up to 64 tokens, and a cache must hold all that is written to it.
+    let base = if sketch.problem.case.op() == Op::SetRows { sketch.tokens() } else { 1024 };
+    if sketch.is_divided() { ((needs(base + 64) - needs(base)) / 64.0).max(1.0) } else { needs(1) }
+}
+
+/// One judge, which shares its work out, and the tokens of a slab; if the room has slabs that are checked by projection.
+fn for_projection(sketch: &Sketch, room: f64) -> Option<(usize, usize)> {
+    let counts = (1..=sketch.tokens()).map(|slabs| sketch.tokens().div_ceil(slabs));
+    let screened = |tokens: usize| Some((tokens, sketch.case_with(tokens).filter(is_screened)?));
+    // Each slab decodes the weights again, so large ones get large slabs.
+    let weights = sketch.shared_bytes() as f64;
+    let fits = |case: &Case| case.cost().bytes - weights <= (room - SCREEN_BYTES).min(SLAB_BYTES.max(weights));
+    counts.map_while(screened).find(|(_, case)| fits(case)).map(|(tokens, _)| (1, tokens))
+}
+
 impl Slabs {
     /// Divides a case so that it fits into `room` bytes, or else says how many it needs.
     pub fn new(sketch: Sketch, settings: &Settings, room: f64) -> Result<Slabs, f64> {
@@ -112,15 +130,15 @@ impl Slabs {
         let on_its_way = (5.0 * PIECE_BYTES as f64).min(3.0 * tensors);
         let fixed = device + sketch.shared_bytes() as f64 + on_its_way + scratch_memory(case);
 
-        // Attention's estimate grows faster up to 64 tokens.
-        let with_tokens = |n: usize| case.varied(&keys![n]).map_or(f64::INFINITY, |case| memory_needed(&case));
-        let per_token = ((with_tokens(1088) - with_tokens(1024)) / 64.0).max(1.0);
+        let per_token = token_bytes(&sketch);
         if fixed + per_token > room {
             return Err(fixed + per_token);
         }
         let most = rayon::current_num_threads().min(MAX_JUDGES);
-        let judges = (((room - fixed) / per_token) as usize).min(most);
-        let slab_tokens = ((((room - fixed) / judges as f64).min(SLAB_BYTES) / per_token) as usize).max(1);
+        let (judges, slab_tokens) = for_projection(&sketch, room - fixed).unwrap_or_else(|| {
+            let judges = (((room - fixed) / per_token) as usize).min(most);
+            (judges, ((((room - fixed) / judges as f64).min(SLAB_BYTES) / per_token) as usize).max(1))
+        });
         Ok(Slabs { sketch, shortage: None, slab_tokens, judges, loosest: settings.loosest })
     }
 
@@ -156,12 +174,17 @@ impl Slabs {
             Reference::checked(&slab).map_err(|why| refusal(Refusal::Skipped(format!("not judged: {why}"))))?;
         let mut judgement = reference.judge_within(&answer.outputs, self.loosest);
         judgement.worst.round = round;
+        if !made.is_divided() {
+            return Ok(judgement);
+        }
         judgement.worst.index[made.axis] += tokens.start;
+        let units = if slab.case.op() == Op::SetRows { "cells" } else { "tokens" };
+        let how = if is_screened(&slab.case) { ", by projection" } else { "" };
         // Their places are those within the slab.
         judgement.pattern = None;
         judgement.extent = Some(match judgement.ruling {
-            Ruling::Pass => format!("judged in slabs of {} tokens", self.slab_tokens.min(made.tokens())),
-            _ => format!("judged in slabs, and told from that of tokens {} to {}", tokens.start, tokens.end - 1),
+            Ruling::Pass => format!("judged in slabs of {} {units}{how}", self.slab_tokens.min(made.tokens())),
+            _ => format!("judged in slabs, and told from that of {units} {} to {}", tokens.start, tokens.end - 1),
         });
         Ok(judgement)
     }

@@ -65,7 +65,7 @@ impl<'a> Stream<'a> {
     }
 
     pub fn prepare(&self, cases: Vec<Case>) -> Batch {
-        Batch(Supply::start(cases, 1, self.settings).remove(0))
+        Batch(Supply::start(cases.into_iter().map(|case| (case, vec![0])).collect(), 1, self.settings).remove(0))
     }
 
     /// How much longer a case took than it does a second time, if that is much.
@@ -103,7 +103,7 @@ impl<'a> Stream<'a> {
     pub fn run(&mut self, batch: &mut Batch, case: &Case, racing: Duration) -> Option<Ran> {
         let job = batch.0.next()?;
         let (had_worker, start) = (self.lane.runner.has_worker(), Instant::now());
-        let result = self.lane.run(case, job.prepared.as_ref(), &mut |_| None).clone();
+        let result = self.lane.run(case, Ok(&job), &mut |_| None).clone();
         let (time, is_given_up) = (start.elapsed(), self.lane.runner.is_slow_to_compile(case));
         let mut ran = Ran { result, compiling: None, is_given_up, runs: 0 };
         if let (Ok(prepared), Verdict::Pass) = (&job.prepared, ran.result.verdict) {

@@ -15,12 +15,12 @@ use conform_ops::Case;
 use super::{Preparer, Ready, Settings, Unprepared, prepare::memory_needed};
 use crate::system;
 
-/// What the cases that are ready or running may take together. One that needs half of it is alone in memory.
+/// What the cases that are ready or running may take together. One that needs more, or half on several devices, is alone.
 const ROOM_BYTES: u64 = 2 << 30;
 /// How far producers may be ahead of the slowest device. Long runs of cases cost more to prepare than to run, or less.
 const MAX_CASES: u64 = 512;
 /// Cases that are prepared at once. Large ones share their work out besides.
-const MAX_PRODUCERS: usize = 8;
+const MAX_PRODUCERS: usize = 32;
 
 struct Room {
     free: Mutex<u64>,
@@ -59,7 +59,8 @@ type Keeper = Sender<Arc<Job>>;
 
 /// Hands cases to producers in their order, each with its room and its place in every queue.
 struct Dispatcher {
-    cases: std::vec::IntoIter<Case>,
+    /// Each with the queues that get it.
+    cases: std::vec::IntoIter<(Case, Vec<usize>)>,
     queues: Vec<Sender<Promise>>,
     room: Arc<Room>,
     room_bytes: u64,
@@ -67,20 +68,20 @@ struct Dispatcher {
 
 impl Dispatcher {
     fn next(&mut self) -> Option<(Case, bool, Lease, Vec<Keeper>)> {
-        let case = self.cases.next()?;
+        let (case, takers) = self.cases.next()?;
         let needed = memory_needed(&case) as u64;
-        let is_solitary = needed > self.room_bytes / 2;
+        let is_solitary = needed.saturating_mul(takers.len().min(2) as u64) > self.room_bytes;
         let bytes = if is_solitary { self.room_bytes } else { needed.max(self.room_bytes / MAX_CASES) };
-        let promise = |queue: &Sender<Promise>| {
+        let promise = |queue: usize| {
             let (sender, promise) = mpsc::channel();
-            _ = queue.send(promise);
+            _ = self.queues[queue].send(promise);
             sender
         };
-        Some((case, is_solitary, Lease::wait_for(&self.room, bytes), self.queues.iter().map(promise).collect()))
+        Some((case, is_solitary, Lease::wait_for(&self.room, bytes), takers.into_iter().map(promise).collect()))
     }
 }
 
-/// One device's queue.
+/// The queue of one device, or of one of a processor's workers.
 pub(super) struct Supply {
     queue: Receiver<Promise>,
     promise: Option<Promise>,
@@ -94,11 +95,12 @@ fn is_over(deadline: Option<Instant>) -> bool {
 }
 
 impl Supply {
-    /// A queue for each of so many devices, with a job for each case.
-    pub fn start(cases: Vec<Case>, devices: usize, settings: &Settings) -> Vec<Supply> {
-        let (queues, receivers): (Vec<_>, Vec<_>) = (0..devices).map(|_| mpsc::channel()).unzip();
+    /// So many queues. Each case comes with the numbers of those that get its job.
+    pub fn start(cases: Vec<(Case, Vec<usize>)>, count: usize, settings: &Settings) -> Vec<Supply> {
+        let (queues, receivers): (Vec<_>, Vec<_>) = (0..count).map(|_| mpsc::channel()).unzip();
+        let devices = cases.iter().map(|(_, takers)| takers.len()).max().unwrap_or(1);
         // Each device has its own copies of a case's tensors and answer.
-        let room_bytes = settings.room().map_or(ROOM_BYTES, |room| ROOM_BYTES.min(room / devices.max(1) as u64));
+        let room_bytes = settings.room().map_or(ROOM_BYTES, |room| ROOM_BYTES.min(room / devices as u64));
         let room = Arc::new(Room { free: Mutex::new(room_bytes), freed: Condvar::new() });
         let dispatcher = Arc::new(Mutex::new(Dispatcher { cases: cases.into_iter(), queues, room, room_bytes }));
         for _ in 0..rayon::current_num_threads().min(MAX_PRODUCERS) {

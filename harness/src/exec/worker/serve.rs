@@ -2,7 +2,10 @@
 
 use std::{fs::File, io, path::Path, sync::mpsc, thread};
 
-use conform_backends::{Answer, Refusal, Target, Witnessed, slabs::Placed};
+use conform_backends::{
+    Answer, Refusal, Target, Witnessed,
+    slabs::{Placed, is_sparse},
+};
 use conform_ops::{DType, Input};
 use serde_bytes::ByteBuf;
 
@@ -34,10 +37,12 @@ pub(crate) fn serve(complain: fn(&str)) -> io::Result<()> {
         Request::Open(target, Duty::Run) => {
             answer(replies, frames, target.open().map(Witnessed::new), |backend, frame| {
                 let problem = frame.into_problem()?;
-                Ok(Frame::of_answer(match problem.inputs.iter().any(Input::is_hollow) {
-                    true => backend.execute_in_slabs(&problem, |placed| follow_steps(placed, frames, replies)),
-                    false => backend.execute(&problem),
-                }))
+                if !problem.inputs.iter().any(Input::is_hollow) {
+                    return Ok(Frame::of_answer(backend.execute(&problem)));
+                }
+                let mut run = || backend.execute_in_slabs(&problem, |placed| follow_steps(placed, frames, replies));
+                let has_sparse_view = problem.inputs.iter().any(|input| is_sparse(&input.layout));
+                Ok(Frame::of_answer(if has_sparse_view { system::with_small_pages(run) } else { run() }))
             })
         }
         Request::Open(target, Duty::Rehearse) => answer(replies, frames, target.open(), |backend, frame| {

@@ -1,15 +1,12 @@
 //! Convolutions, pooling and resizing.
 
-use conform_ops::{Op, vectorized};
+use conform_ops::Op;
 
 use super::{Call, Values};
-use crate::{
-    dense::{LANES, Lanes, lanes},
-    precision::{
-        Bounded,
-        dot::{Dots, dot},
-        exact, resample,
-    },
+use crate::precision::{
+    Bounded,
+    dot::{ABREAST, abreast, dot, dots},
+    exact, resample,
 };
 
 /// How a window moves along one dimension.
@@ -58,31 +55,10 @@ pub(super) fn im2col(call: &Call) -> Vec<Bounded> {
     })
 }
 
-/// The weights of some filters from `first` on, side by side. Lanes past the last filter hold zeros.
-fn filters_from(kernel: &Values, first: usize) -> Vec<Lanes> {
-    let len = kernel.data.len() / kernel.shape[3];
-    let weight = |filter: usize, tap: usize| kernel.data.get(filter * len + tap).map_or(0.0, |weight| weight.value);
-    (0..len).map(|tap| lanes(|lane| weight(first + lane, tap))).collect()
-}
-
-/// Adds up a patch under several filters. Each of its values has its place in a filter.
-fn filtered(patch: &[(usize, f64)], filters: &[Lanes]) -> Dots<LANES> {
-    vectorized(
-        #[inline(always)]
-        |_| {
-            let mut sums = Dots::EMPTY;
-            for &(tap, value) in patch {
-                sums.add(&filters[tap], value);
-            }
-            sums
-        },
-    )
-}
-
 pub(super) fn conv_2d(call: &Call) -> Vec<Bounded> {
     let ([kernel, x], [columns, rows, filters, images]) = (call.first(), call.shape);
     let [across, down] = Window::both(call, kernel, x);
-    let groups: Vec<_> = (0..filters).step_by(LANES).map(|first| (first, filters_from(kernel, first))).collect();
+    let groups = abreast(&kernel.data, kernel.data.len() / filters);
     let mut out = vec![Bounded::default(); call.shape.iter().product()];
     let mut patch = Vec::new();
     for [column, row, _, image] in super::places([columns, rows, 1, images]) {
@@ -93,10 +69,10 @@ pub(super) fn conv_2d(call: &Call) -> Vec<Bounded> {
                 patch.extend(across.taps(column).map(|(tap, at)| (first_tap + tap, line[at].value)));
             }
         }
-        for (first, weights) in &groups {
-            let sums = filtered(&patch, weights);
-            for (lane, filter) in (*first..filters).take(LANES).enumerate() {
-                out[column + columns * (row + rows * (filter + filters * image))] = sums.bounded(lane, call.shortcuts);
+        for (first, weights) in (0..).step_by(ABREAST).zip(&groups) {
+            let sums = dots(patch.iter().map(|&(tap, value)| (weights[tap], value)), call.shortcuts);
+            for (filter, sum) in (first..filters).zip(sums) {
+                out[column + columns * (row + rows * (filter + filters * image))] = sum;
             }
         }
     }

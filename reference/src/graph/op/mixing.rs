@@ -1,22 +1,32 @@
 //! DeepSeek's indexer and hyper-connections.
 
 use super::Call;
-use crate::precision::{Bounded, dot::dot, exact, recurrence::sinkhorn_error};
+use crate::precision::{
+    Bounded,
+    dot::{abreast, dots},
+    exact,
+    recurrence::sinkhorn_error,
+};
 
 /// Residual streams, in a comb.
 const STREAMS: usize = 4;
 
 pub(super) fn lightning_indexer(call: &Call) -> Vec<Bounded> {
     let [q, k, weights, mask] = call.first();
+    let ([len, heads, ..], mut queries) = (q.shape, Vec::new());
     call.each(|place @ [cell, token, _, seq]| {
+        if cell == 0 {
+            queries = abreast(&q.data[(seq * q.shape[2] + token) * heads * len..][..heads * len], len);
+        }
         let (key, hiding) = (k.row([0, cell, seq]), mask.repeated(place));
         if hiding.value.is_infinite() {
             return hiding;
         }
-        let scores = weights.row([token, 0, seq]).iter().enumerate().map(|(head, &weight)| {
-            let pairs = q.row([head, token, seq]).iter().zip(key).map(|(q, k)| (q.value, k.value));
-            dot(pairs, call.shortcuts).clamp(0.0, f64::MAX) * weight
-        });
+        let products = queries
+            .iter()
+            .flat_map(|queries| dots(queries.iter().zip(key).map(|(q, k)| (*q, k.value)), call.shortcuts));
+        let scores =
+            products.zip(weights.row([token, 0, seq])).map(|(product, &weight)| product.clamp(0.0, f64::MAX) * weight);
         Bounded::sum(scores.chain([hiding]))
     })
 }

@@ -9,7 +9,7 @@ mod strip;
 use cache::{PANEL_KEYS, Panel};
 use conform_ops::{DType, Input, Problem, flash_attn::Params};
 use rayon::prelude::*;
-use strip::{Key, Strip};
+use strip::Strip;
 
 use super::{Oracle, SHARED_WORK};
 use crate::{
@@ -36,6 +36,8 @@ struct Tensors<'a> {
     sinks: Option<Vec<f64>>,
     params: Params,
     round: usize,
+    /// A model's cache may hold anything in its hidden cells.
+    is_finite: bool,
 }
 
 impl Tensors<'_> {
@@ -49,6 +51,7 @@ impl Tensors<'_> {
             sinks: decode::named(problem, "sinks", round),
             params: Params::of(&problem.case),
             round,
+            is_finite: !problem.case.is_recorded(),
         }
     }
 }
@@ -64,24 +67,22 @@ fn compute(tensors: &Tensors, group: usize, members: &[(usize, usize)], places: 
     let mut strips: Vec<Strip> =
         members.chunks(LANES).map(|members| Strip::new(tensors, group / kv_heads, members)).collect();
 
-    let (mut panel, mut keys) = (Panel::with_room(tensors.k, false), Vec::with_capacity(kv));
-    for rows in panels() {
+    let (mut panel, mut largest_key) = (Panel::with_room(tensors.k, false), 0.0);
+    for (index, rows) in panels().enumerate() {
         panel.decode(tensors.k, tensors.round, rows);
-        keys.extend(
-            panel.rows.iter().map(|row| Key { energy: row.energy + row.offset_energy, panel_scale: panel.scale }),
-        );
-        strips.iter_mut().for_each(|strip| strip.meet_keys(&panel));
+        largest_key = panel.rows.iter().map(|row| row.energy + row.offset_energy).fold(largest_key, f64::max);
+        strips.iter_mut().for_each(|strip| strip.meet_keys(&panel, index));
     }
-    strips.iter_mut().for_each(|strip| strip.weigh(tensors, group / kv_heads, &keys));
+    strips.iter_mut().for_each(|strip| strip.weigh(tensors, largest_key));
 
     let (mut panel, mut scratch) = (Panel::with_room(tensors.v, true), sums(d_v));
     let (mut largest_value, mut energy, mut used) = (0.0f64, 0.0, 0);
-    for rows in panels() {
-        panel.decode(tensors.v, tensors.round, rows.clone());
+    for (index, rows) in panels().enumerate() {
+        panel.decode(tensors.v, tensors.round, rows);
         for row in &panel.rows {
             (largest_value, energy, used) = (largest_value.max(row.largest), energy + row.energy, used | row.used);
         }
-        strips.iter_mut().for_each(|strip| strip.meet_values(&panel, rows.start - group * kv, &mut scratch));
+        strips.iter_mut().for_each(|strip| strip.meet_values(&panel, index, &mut scratch));
     }
     // A foreign type may be decoded through any roundings.
     let values_fit = fits_bf16(f64::from_bits(used)) && !tensors.v.layout.dtype.is_foreign();

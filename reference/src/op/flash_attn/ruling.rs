@@ -11,7 +11,9 @@ use crate::{
 
 impl Model for Attention {
     fn allowances(&self, shortcuts: Shortcuts) -> impl Fn(usize) -> Allowance {
-        move |position| self.site(position).allowance(shortcuts)
+        let len = self.expected.shape[0];
+        let logits: Vec<_> = (0..self.queries.len()).map(|row| self.site(row * len).logits(shortcuts)).collect();
+        move |position| self.site(position).allowance_with(shortcuts, logits[position / len])
     }
 
     fn scale(&self, position: usize) -> f64 {
@@ -24,17 +26,23 @@ impl Model for Attention {
 }
 
 /// The cause, if the answer is right wherever nothing can leave the range of f16, and bears its marks elsewhere.
-fn out_of_range(attention: &Attention, got: &[f64], misfit: &Fit, allowances: &[Allowance]) -> Option<Cause> {
+fn out_of_range(
+    attention: &Attention,
+    got: &[f64],
+    misfit: &Fit,
+    allowances: &dyn Fn(usize) -> Allowance,
+) -> Option<Cause> {
     let expected = &attention.expected;
     let is_exposed = |at| attention.site(at).may_overflow();
-    let wrong = range::wrong_where_exposed(expected, got, misfit, is_exposed, |at| allowances[at])?;
+    let wrong = range::wrong_where_exposed(expected, got, misfit, is_exposed, allowances)?;
     range::overflow_cause(expected, got, &wrong, |at| attention.site(at).undivided() > F16_MAX)
 }
 
 fn by_precision(attention: &Attention, got: &[f64], loosest: Class) -> Judgement {
     // Quantizing the query is allowed only with quantized keys.
     let ladders = range::at_most(loosest, [ladder(attention.keys), ladder(DType::Q8_0)]);
-    let out_of_range = |misfit: &Fit, allowances: &[Allowance]| out_of_range(attention, got, misfit, allowances);
+    let out_of_range =
+        |misfit: &Fit, allowances: &dyn Fn(usize) -> Allowance| out_of_range(attention, got, misfit, allowances);
     let judgement = range::rule(&attention.expected, got, ladders.clone(), attention, out_of_range);
     let recorded = attention.recorded.as_ref().filter(|_| matches!(judgement.ruling, Ruling::Fail(_)));
     match recorded.and_then(|problem| InOrder::new(attention, problem, got)) {

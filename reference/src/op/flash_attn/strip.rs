@@ -1,8 +1,14 @@
 //! Attention for queries that lie side by side: they meet the keys, get their weights, and then meet the values.
 
+use std::mem::take;
+
 use conform_ops::vectorized;
 
-use super::{super::soft_max::slope, Tensors, cache::Panel};
+use super::{
+    super::soft_max::slope,
+    Tensors,
+    cache::{PANEL_KEYS, Panel},
+};
 use crate::{
     dense::{LANES, Lanes, exp, lanes, larger, scale_for, side_by_side, square, sums},
     precision::{
@@ -19,6 +25,11 @@ pub(super) struct Strip<'a> {
     q_squares: Vec<Lanes<f32>>,
     q_scales: Lanes,
     q_energy: Lanes,
+    /// What the mask adds for each key. This and what follows leave out the panels that no query sees.
+    mask: Vec<Lanes>,
+    keys: Vec<Key>,
+    /// For each panel, where its keys are among those, if they are.
+    starts: Vec<Option<usize>>,
     /// For each key: at first the dot products, and then the weights.
     weights: Vec<Lanes>,
     /// For each key, the squared terms of the dot products, over the scales of the query and the key's panel.
@@ -33,9 +44,31 @@ pub(super) struct Strip<'a> {
 }
 
 /// Facts about one key.
-pub(super) struct Key {
-    pub energy: f64,
-    pub panel_scale: f64,
+struct Key {
+    energy: f64,
+    panel_scale: f64,
+}
+
+/// The rows of the mask that some queries have, less the panels that hide every key from all; and where each other one starts.
+fn visible_mask(tensors: &Tensors, seq: usize, members: &[(usize, usize)]) -> (Vec<Lanes>, Vec<Option<usize>>) {
+    let (n, kv) = (tensors.q.layout.shape[1], tensors.v.layout.shape[1]);
+    let rows: Vec<_> = members.iter().map(|(_, token)| (tensors.round, seq * n + token)).collect();
+    let mut mask = tensors.mask.map_or_else(|| vec![[0.0; LANES]; kv], |mask| side_by_side(mask, &rows));
+    let (mut starts, mut kept) = (Vec::new(), 0);
+    for first in (0..kv).step_by(PANEL_KEYS) {
+        let panel = first..kv.min(first + PANEL_KEYS);
+        let is_hidden = |key: &Lanes| key[..members.len()].iter().all(|added| *added == f64::NEG_INFINITY);
+        let is_kept = !(tensors.is_finite && mask[panel.clone()].iter().all(is_hidden));
+        starts.push(is_kept.then_some(kept));
+        if is_kept {
+            if kept < first {
+                mask.copy_within(panel.clone(), kept);
+            }
+            kept += panel.len();
+        }
+    }
+    mask.truncate(kept);
+    (mask, starts)
 }
 
 #[inline(always)]
@@ -46,7 +79,7 @@ fn tanh(x: f64) -> f64 {
 
 impl<'a> Strip<'a> {
     pub fn new(tensors: &Tensors, seq: usize, members: &'a [(usize, usize)]) -> Strip<'a> {
-        let ([_, n, heads, _], [d_v, kv, ..]) = (tensors.q.layout.shape, tensors.v.layout.shape);
+        let ([_, n, heads, _], [d_v, ..]) = (tensors.q.layout.shape, tensors.v.layout.shape);
         let rows: Vec<_> =
             members.iter().map(|(head, token)| (tensors.round, (seq * heads + head) * n + token)).collect();
         let q = side_by_side(tensors.q, &rows);
@@ -69,14 +102,18 @@ impl<'a> Strip<'a> {
         );
         // An 8-bit value is off by a uniform share of its step, unless all are zero or the largest.
         let q8_variance = |lane: usize| if is_kept[lane] { 0.0 } else { (top[lane] / 127.0).powi(2) / 12.0 };
+        let (mask, starts) = visible_mask(tensors, seq, members);
         Strip {
             members,
             q,
             q_squares,
             q_scales,
             q_energy,
-            weights: Vec::with_capacity(kv + LANES),
-            energies: Vec::with_capacity(kv + LANES),
+            keys: Vec::with_capacity(mask.len()),
+            weights: Vec::with_capacity(mask.len() + LANES),
+            energies: Vec::with_capacity(mask.len() + LANES),
+            mask,
+            starts,
             queries: lanes(|lane| Query { q8_variance: q8_variance(lane), ..Query::default() }),
             divisors: [1.0; LANES],
             weight_energy: [0.0; LANES],
@@ -85,8 +122,11 @@ impl<'a> Strip<'a> {
         }
     }
 
-    pub fn meet_keys(&mut self, keys: &Panel) {
-        let (first, count) = (self.weights.len(), keys.rows.len());
+    /// `index` counts the panels, which come in order.
+    pub fn meet_keys(&mut self, keys: &Panel, index: usize) {
+        let (Some(first), count) = (self.starts[index], keys.rows.len()) else { return };
+        let facts = keys.rows.iter().map(|row| Key { energy: row.energy + row.offset_energy, panel_scale: keys.scale });
+        self.keys.extend(facts);
         self.weights.resize(first + count.next_multiple_of(8), [0.0; LANES]);
         self.energies.resize(self.weights.len(), [0.0; LANES]);
         keys.values.add_products(0, &self.q, &mut self.weights[first..]);
@@ -94,11 +134,9 @@ impl<'a> Strip<'a> {
         self.weights.truncate(first + count);
     }
 
-    /// Turns the dot products into weights, and measures them.
-    pub fn weigh(&mut self, tensors: &Tensors, seq: usize, keys: &[Key]) {
-        let [_, n, heads, _] = tensors.q.layout.shape;
-        let rows: Vec<_> = self.members.iter().map(|(_, token)| (tensors.round, seq * n + token)).collect();
-        let mut mask = tensors.mask.map_or_else(|| vec![[0.0; LANES]; keys.len()], |mask| side_by_side(mask, &rows));
+    /// Turns the dot products into weights, and measures them. `largest_key` is the most energy that any key has.
+    pub fn weigh(&mut self, tensors: &Tensors, largest_key: f64) {
+        let (heads, mut mask, keys) = (tensors.q.layout.shape[2], take(&mut self.mask), take(&mut self.keys));
         let (mut slopes, mut sinks) = ([1.0; LANES], [f64::NEG_INFINITY; LANES]);
         for (lane, &(head, _)) in self.members.iter().enumerate() {
             let slope = slope(tensors.params.max_bias, heads, head);
@@ -106,7 +144,6 @@ impl<'a> Strip<'a> {
             sinks[lane] = tensors.sinks.as_ref().map_or(f64::NEG_INFINITY, |sinks| sinks[head]);
         }
         let (scale, cap) = (f64::from(tensors.params.scale), f64::from(tensors.params.softcap));
-        let largest_key = keys.iter().map(|key| key.energy).fold(0.0, f64::max);
         for (query, energy) in self.queries.iter_mut().zip(self.q_energy) {
             query.logit_reach = reach_of_logits(energy, largest_key, scale);
         }
@@ -137,7 +174,7 @@ impl<'a> Strip<'a> {
                     );
                 }
                 let dots = std::mem::replace(&mut self.weights, logits);
-                self.measure(&dots, &mask, keys, scale, lanes(|lane| (sinks[lane] - top[lane]).exp()));
+                self.measure(&dots, &mask, &keys, scale, lanes(|lane| (sinks[lane] - top[lane]).exp()));
             },
         );
     }
@@ -202,8 +239,9 @@ impl<'a> Strip<'a> {
         }
     }
 
-    /// `first` is the number of the panel's first key, and `rough` is scratch memory for the channels.
-    pub fn meet_values(&mut self, values: &Panel, first: usize, rough: &mut [Lanes<f32>]) {
+    /// `rough` is scratch memory for the channels.
+    pub fn meet_values(&mut self, values: &Panel, index: usize, rough: &mut [Lanes<f32>]) {
+        let Some(first) = self.starts[index] else { return };
         let weights = &self.weights[first..][..values.rows.len()];
         values.values.add_weighted_rows(weights, &mut self.sums[0]);
         vectorized(

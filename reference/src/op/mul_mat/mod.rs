@@ -1,6 +1,7 @@
 //! Products in f64, with the sums that their error model needs.
 
 mod panel;
+mod plain;
 mod ruling;
 mod screen;
 mod tokens;
@@ -13,6 +14,7 @@ use conform_ops::{
 };
 use panel::{Panel, Place};
 use rayon::prelude::*;
+pub use screen::is_screened;
 use tokens::Tokens;
 
 use super::{Oracle, SHARED_WORK};
@@ -92,7 +94,7 @@ pub(crate) struct Product {
 }
 
 pub(super) fn oracle(problem: &Problem) -> Box<dyn Oracle> {
-    if screen::applies(problem) { Box::new(screen::Screened::new(problem)) } else { Box::new(whole(problem)) }
+    if is_screened(&problem.case) { Box::new(screen::Screened::new(problem)) } else { Box::new(whole(problem)) }
 }
 
 pub(crate) fn product(w: &Input, x: &Input, sizes: [usize; 4], rounds: usize) -> Product {

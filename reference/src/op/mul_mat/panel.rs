@@ -47,8 +47,14 @@ impl Panel {
     fn measure(&mut self, index: usize) -> Operand {
         let (values, offsets, mut gauge) = (self.values.row(index), self.offsets.row(index), Gauge::new());
         let (groups, energies) = (values.as_chunks::<GROUP>().0, self.group_energy.row_mut(index));
+        for group in groups {
+            gauge.refine(group);
+            if gauge.is_fine() {
+                break;
+            }
+        }
         for ((group, offset), energy) in groups.iter().zip(offsets).zip(energies) {
-            gauge.add(group);
+            gauge.add_without_grain(group);
             *energy = joined(lanes(|lane| group[lane] * group[lane]), |a, b| a + b) + GROUP as f64 * offset * offset;
         }
         for offsets in offsets.as_chunks().0 {

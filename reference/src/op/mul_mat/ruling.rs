@@ -65,6 +65,12 @@ fn contract(product: &Product, fingerprint: Fingerprint) -> Vec<(Class, Shortcut
     contract
 }
 
+/// The most that any answer may do within the classes up to `loosest`.
+pub(super) fn widest(product: &Product, loosest: Class) -> Shortcuts {
+    let rungs = contract(product, Fingerprint::default());
+    rungs.into_iter().rfind(|(class, _)| *class <= loosest).expect("every contract has f32").1
+}
+
 /// cuBLAS may give the product of bf16 weights in bf16.
 pub(super) fn leeways(product: &Product) -> Vec<Leeway> {
     let fingerprint = Fingerprint { all_f16: false, all_bf16: product.weights == DType::BF16 };
@@ -81,10 +87,14 @@ pub(super) fn judge(product: &Product, got: &[f64], loosest: Class) -> Judgement
 }
 
 /// The cause, if the answer is right wherever nothing can leave the range of f16, and bears its marks elsewhere.
-fn out_of_range(product: &Product, got: &[f64], misfit: &Fit, allowances: &[Allowance]) -> Option<Cause> {
+fn out_of_range(
+    product: &Product,
+    got: &[f64],
+    misfit: &Fit,
+    allowances: &dyn Fn(usize) -> Allowance,
+) -> Option<Cause> {
     let expected = &product.expected;
-    let wrong =
-        range::wrong_where_exposed(expected, got, misfit, |at| product.site(at).may_overflow(), |at| allowances[at])?;
+    let wrong = range::wrong_where_exposed(expected, got, misfit, |at| product.site(at).may_overflow(), allowances)?;
     // An infinite block sum reaches every output of its token.
     let by_block_sum = |&index: &usize| {
         let site = product.site(index);
