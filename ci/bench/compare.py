@@ -3,7 +3,7 @@
 import argparse
 import json
 import os
-import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,35 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from measure import Usage, measure
+from measure import CACHE, NATIVE, Goal, Usage, measure
+from peer import peer
 
-CACHE = Path(os.environ["CONFORM_CACHE"])
-NATIVE = ["--backend", "ggml:CPU", "--lib", str(CACHE / "native")]
 MIB = 1 << 20
-# Each of the peer's lists, with a pattern that leaves out attention's costliest cases.
-LISTS = {"MUL_MAT": "", "MUL_MAT_ID": "", "FLASH_ATTN_EXT": "^(?!.*n_kv_max=[1-9])"}
-
-
-def peer(conform: str) -> None:
-    """Run test-backend-ops, and then conform on the cases that it printed."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, theirs = Path(name), {}
-        for op, pattern in LISTS.items():
-            command = [str(CACHE / "peer/test-backend-ops"), "-b", "CPU", "-o", op, "-p", pattern]
-            theirs[op] = measure(command, folder / op)
-            print(f"{op}: the peer took {theirs[op].processor:.1f} CPU s", flush=True)
-        for op in LISTS:
-            report = folder / "report.json"
-            ours = measure([conform, "run", "--import", str(folder / op), "--json", str(report), *NATIVE])
-            verdicts = [result["verdict"] for result in json.loads(report.read_text(encoding="utf-8"))["results"]]
-            judged = sum(verdict not in ("unsupported", "skipped") for verdict in verdicts)
-            compared = re.findall(rf"({op}\(.*\)): \S*(?:OK|FAIL)", (folder / op).read_text(encoding="utf-8"))
-            print(
-                f"{op}: conform took {ours.processor:.1f} CPU s, {theirs[op].processor / ours.processor:.1f}x faster; "
-                f"it judged {judged} cases and passed {verdicts.count('pass')}, and the peer compared "
-                f"{len(compared)}, of which {len(set(compared))} differ",
-                flush=True,
-            )
 
 
 def product(_conform: str) -> None:
@@ -63,7 +38,8 @@ def product(_conform: str) -> None:
     w, x = (np.random.default_rng(0).standard_normal((rows, k)) for rows in (m, n))
     theirs, ours = min(timeit.repeat(lambda: x @ w.T, number=1, repeat=3)), seconds["compute"]
     print(f"f64 product: {ours:.2f} s with decoding, numpy {theirs:.2f} s, {theirs / ours:.2f}x its speed")
-    print(f"checking it by projection: {seconds['check']:.2f} s, {ours / seconds['check']:.1f}x cheaper")
+    for kernel, name in [("an exact kernel", "check"), ("an 8-bit kernel", "check-8-bit")]:
+        print(f"checking {kernel} by projection: {seconds[name]:.2f} s, {ours / seconds[name]:.1f}x cheaper")
     print(f"judging it value by value, error model included: {seconds['check-in-full']:.2f} s")
 
 
@@ -72,14 +48,41 @@ def describe(usage: Usage) -> str:
     return f"{usage.wall:.1f} s and {usage.peak_bytes / MIB:.0f} MiB"
 
 
-def cores(conform: str) -> None:
+def on_one_core_and_two(name: str, command: list[str]) -> float:
+    """Return how much faster the second core makes a command: the median of three pairs of runs."""
+    pairs = [[measure([*command, "--jobs", jobs]) for jobs in "12"] for _ in range(3)]
+    ratios = [one.wall / two.wall for one, two in pairs]
+    one, two = pairs[ratios.index(statistics.median(ratios))]
+    print(
+        f"{name}: {describe(one)} on one core, {describe(two)} on two, which were {two.processor / two.wall / 2:.0%} "
+        f"busy; {one.wall / two.wall:.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
+        flush=True,
+    )
+    return one.wall / two.wall
+
+
+def cores(conform: str) -> list[Goal]:
     """Run the suites on one core and on two."""
     print(f"smoke: {describe(measure([conform, 'run', '--suite', 'smoke', '--jobs', '2', *NATIVE]))}")
-    for target in (NATIVE, ["--backend", "cpu:avx2"]):
-        one, two = (measure([conform, "run", "--budget", "0", "--jobs", jobs, *target]) for jobs in "12")
-        print(
-            f"standard on {target[1]}: {describe(one)} on one core, {describe(two)} on two, {one.wall / two.wall:.2f}x"
+    ratio = on_one_core_and_two("standard on ggml:CPU", [conform, "run", "--budget", "0", *NATIVE])
+    return [Goal("standard on two cores, over one", ratio, 1.7)]
+
+
+def instant(conform: str) -> None:
+    """Run the suite on a device that answers at once, as a card does for the host."""
+    source, native = CACHE / "source/ggml", CACHE / "native/bin"
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        plugin = f"{folder}/libggml-instant.so"
+        headers = [f"-I{source}/include", f"-I{source}/src"]
+        libraries = [f"-L{native}", "-lggml-cpu", "-lggml-base", f"-Wl,-rpath,{native}"]
+        subprocess.run(
+            ["cc", "-O2", "-shared", "-fPIC", *headers, "ci/bench/instant.c", *libraries, "-o", plugin], check=True
         )
+        command = ["env", f"ANSWERS={folder}", f"GGML_BACKEND_PATH={plugin}", conform, "run", "--budget", "0"]
+        command += ["--backend", "ggml:INSTANT0", "--lib", str(native)]
+        # The first run teaches it the answers.
+        measure(command)
+        on_one_core_and_two("standard on a device that answers at once", command)
 
 
 def growth(conform: str) -> None:
@@ -103,15 +106,16 @@ def size(conform: str) -> None:
         ("copy/type=f32,n=32768,k=32768", 10),
         ("mul_mat_id/type=q5_K,m=32,n=8325,k=2048,experts=256,used=8", 2),
         ("mul_mat/type=q4_K,m=17408,n=4096,k=5120", 3),
+        ("set_rows/type=f32,d=4096,n=33,kv=262147", 6),
         ("flash_attn/d=64,heads=1,n=8195,kv=262144,window=4096,data=exact", 6),
     ]:
         usage = measure([conform, "run", case, "--memory", f"{gibibytes}GiB", *NATIVE])
         print(f"{case} within {gibibytes} GiB: {describe(usage)}", flush=True)
 
 
-def diagnosis(conform: str) -> None:
+def diagnosis(conform: str) -> list[Goal]:
     """Diagnose a healthy run of 4,000 tokens, and a short one of a model of 4 GiB."""
-    sentence = "The quick brown fox jumps over the lazy dog. "
+    sentence, ratios = "The quick brown fox jumps over the lazy dog. ", []
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
         folder = Path(name)
         subprocess.run([sys.executable, "ci/bench/large_model.py", str(folder / "large.gguf")], check=True)
@@ -123,12 +127,14 @@ def diagnosis(conform: str) -> None:
             plain, whole = measure(command), measure([conform, "diagnose", "--out", name, "--", *command])
             found = json.loads((folder / "report.json").read_text(encoding="utf-8"))["diagnosis"]
             watched = next(entry for entry in found["passes"] if entry["name"] == "watched")
+            ratios.append(watched["seconds"] / plain.wall)
             print(
                 f"{model.stat().st_size / MIB:.0f} MiB, {watched['tokens']} tokens: {describe(plain)} plain; "
-                f"watched in {watched['seconds'] / plain.wall:.1f}x the time, with "
+                f"watched in {ratios[-1]:.1f}x the time, with "
                 f"{(whole.peak_bytes - plain.peak_bytes) / MIB:.0f} MiB more; {found['answer']} after {whole.wall:.0f} s",
                 flush=True,
             )
+    return [Goal("diagnose's watched pass, over the plain CPU run", max(ratios), 3, is_ceiling=True)]
 
 
 def render(_conform: str) -> None:
@@ -136,25 +142,29 @@ def render(_conform: str) -> None:
     subprocess.run(["cargo", "bench", "-q", "-p", "conform-reports", "--bench", "render"], check=True)
 
 
-PARTS: dict[str, Callable[[str], None]] = {
-    part.__name__: part for part in (product, cores, growth, size, diagnosis, render, peer)
+PARTS: dict[str, Callable[[str], list[Goal] | None]] = {
+    part.__name__: part for part in (peer, cores, diagnosis, instant, product, growth, size, render)
 }
 
 
 def main() -> None:
     """Run the parts that are named, or all."""
     parser = argparse.ArgumentParser(prog="ci/benchmark", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; the last takes an hour")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; the first takes half an hour")
     parser.add_argument("--binary", help="measure this conform, and build none")
     arguments = parser.parse_args()
     for part in set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part named {part}")
     if not arguments.binary:
+        # These names say what a vectorized function was made from, which the profiles need.
+        os.environ["RUSTFLAGS"] = "-C symbol-mangling-version=v0"
         subprocess.run(["cargo", "build", "--quiet", "--release"], check=True)
     # Threads that spin while they wait would count against the peer. conform asks for this itself.
     os.environ["OMP_WAIT_POLICY"] = "passive"
-    for part in arguments.parts or PARTS:
-        PARTS[part](arguments.binary or f"{os.environ.get('CARGO_TARGET_DIR', 'target')}/release/conform")
+    conform = arguments.binary or f"{os.environ.get('CARGO_TARGET_DIR', 'target')}/release/conform"
+    goals = [goal for part in arguments.parts or PARTS for goal in PARTS[part](conform) or []]
+    if goals:
+        print(f"\n{'Work':<56}{'Ratio':>7}{'Goal':>7}", *goals, sep="\n")
 
 
 if __name__ == "__main__":
