@@ -13,6 +13,8 @@ use crate::{exec::probe::Prober, explain::axis::Axis};
 const LAST_SWITCH: i64 = 129;
 /// Multiply-adds that such a case may take.
 const MAX_WORK: f64 = 1e9;
+/// Whole blocks of any type, and whole tiles of any kernel.
+const LIGHT_SIZE: i64 = 256;
 
 /// A hazard keeps rows this long. Whether a few values are lost is luck, and so would its breaking point be.
 const HAZARD_ROW: i64 = 32;
@@ -103,6 +105,20 @@ impl Shrunk {
         Some(())
     }
 
+    /// Makes the probes of a large case cheap, where its fault does not need long or many rows. A smaller cut could move the
+    /// boundary of a fault that depends on a product of sizes.
+    fn lighten(&mut self, prober: &mut Prober, place: usize) -> Option<()> {
+        let case = self.sequence[place].clone();
+        for (key, value) in case.in_role(Role::Rows).chain(case.in_role(Role::Depth)) {
+            let is_worth_it = self.sequence[place].cost().work > MAX_WORK && *value >= Value::Int(8 * LIGHT_SIZE);
+            let lighter = self.sequence[place].varied(&keys![].with(key.name(), LIGHT_SIZE));
+            if let Some(lighter) = lighter.ok().filter(|_| is_worth_it) {
+                self.adopt(prober, place, lighter)?;
+            }
+        }
+        Some(())
+    }
+
     /// Lowers a key to the first value that fails alike. It climbs from below, where cases are cheap.
     fn lower(&mut self, prober: &mut Prober, place: usize, key: &'static str, least: i64) -> Option<()> {
         let case = self.sequence[place].clone();
@@ -140,6 +156,7 @@ impl Shrunk {
     }
 
     fn shrink_at(&mut self, prober: &mut Prober, place: usize) -> Option<()> {
+        self.lighten(prober, place)?;
         self.drop_options(prober, place)?;
         // Tokens go first, while the other sizes still make the fault plain.
         if let Some((key, _)) = tokens(&self.sequence[place]) {

@@ -30,6 +30,14 @@ fn standard_finds_a_fault_that_starts_at_8325_tokens_and_a_sweep_finds_its_edge(
 }
 
 #[test]
+fn a_large_wrong_product_is_told_from_a_sample_and_keeps_its_boundary() {
+    let Some(command) = faulty("long-prompt", "run mul_mat/type=q8_0,m=2048,n=8400,k=64") else { return };
+    let run = Run::of(command).exits(1);
+    assert!(run.column("results", "detail")[0].contains("from a sample"), "{}", run.stdout);
+    assert_eq!(boundaries(&run.json["findings"][0]), ["n 8324 8325 pass fail"]);
+}
+
+#[test]
 fn a_sweep_finds_both_edges_of_an_island_and_says_when_there_is_none() {
     let Some(command) = faulty("unwritten", "sweep mul_mat --over N=1..=4096") else { return };
     assert_eq!(boundaries(&Run::of(command).exits(1).json), ["n 2 3 pass fail", "n 3 4 fail pass"]);
