@@ -98,10 +98,14 @@ impl Conversation<'_> {
 
 /// What judging one token takes.
 fn token_bytes(sketch: &Sketch) -> f64 {
+    if !sketch.is_divided() {
+        // Two of the copies of its tensors are counted with the device and the inputs.
+        return sketch.case_with(1).map_or(f64::INFINITY, |case| memory_in_full(&case) - 2.0 * case.cost().bytes);
+    }
     let needs = |tokens: usize| sketch.case_with(tokens).map_or(f64::INFINITY, |case| memory_in_full(&case));
     // Attention's estimate grows faster up to 64 tokens, and a cache must hold all that is written to it.
     let base = if sketch.problem.case.op() == Op::SetRows { sketch.tokens() } else { 1024 };
-    if sketch.is_divided() { ((needs(base + 64) - needs(base)) / 64.0).max(1.0) } else { needs(1) }
+    ((needs(base + 64) - needs(base)) / 64.0).max(1.0)
 }
 
 /// One judge, which shares its work out, and the tokens of a slab; if the room has slabs that are checked by projection.
