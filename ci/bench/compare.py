@@ -48,24 +48,28 @@ def describe(usage: Usage) -> str:
     return f"{usage.wall:.1f} s and {usage.peak_bytes / MIB:.0f} MiB"
 
 
-def on_one_core_and_two(name: str, command: list[str]) -> float:
-    """Return how much faster the second core makes a command: the median of three pairs of runs."""
+def on_one_core_and_two(name: str, command: list[str]) -> tuple[float, str]:
+    """Return how much faster the second core makes a command, as the median of three pairs of runs, and why not 2x."""
     pairs = [[measure([*command, "--jobs", jobs]) for jobs in "12"] for _ in range(3)]
     ratios = [one.wall / two.wall for one, two in pairs]
     one, two = pairs[ratios.index(statistics.median(ratios))]
+    why = (
+        f"two cores were {two.processor / two.wall / 2:.0%} busy, and took {two.processor / one.processor:.2f}x "
+        "the processor time of one"
+    )
     print(
-        f"{name}: {describe(one)} on one core, {describe(two)} on two, which were {two.processor / two.wall / 2:.0%} "
-        f"busy; {one.wall / two.wall:.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
+        f"{name}: {describe(one)} on one core, {describe(two)} on two; "
+        f"{one.wall / two.wall:.2f}x ({min(ratios):.2f} to {max(ratios):.2f})\n  {why}",
         flush=True,
     )
-    return one.wall / two.wall
+    return one.wall / two.wall, why
 
 
 def cores(conform: str) -> list[Goal]:
     """Run the suites on one core and on two."""
     print(f"smoke: {describe(measure([conform, 'run', '--suite', 'smoke', '--jobs', '2', *NATIVE]))}")
-    ratio = on_one_core_and_two("standard on ggml:CPU", [conform, "run", "--budget", "0", *NATIVE])
-    return [Goal("standard on two cores, over one", ratio, 1.7)]
+    ratio, why = on_one_core_and_two("standard on ggml:CPU", [conform, "run", "--budget", "0", *NATIVE])
+    return [Goal("standard on two cores, over one", ratio, 1.7, profile=why)]
 
 
 def instant(conform: str) -> None:
