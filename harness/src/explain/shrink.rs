@@ -13,6 +13,8 @@ use crate::{exec::probe::Prober, explain::axis::Axis};
 const LAST_SWITCH: i64 = 129;
 /// Multiply-adds that such a case may take.
 const MAX_WORK: f64 = 1e9;
+/// Multiply-adds from which a probe takes seconds.
+const COSTLY_WORK: f64 = 1e11;
 /// Whole blocks of any type, and whole tiles of any kernel.
 const LIGHT_SIZE: i64 = 256;
 
@@ -124,7 +126,15 @@ impl Shrunk {
         let case = self.sequence[place].clone();
         let axis = Axis { case: &case, key };
         let (mut below, mut first) = (None, axis.value());
+        let is_costly = case.cost().work > COSTLY_WORK && first > 1;
+        let top = is_costly.then(|| 1 << (first - 1).ilog2()).and_then(|top| Some((top, axis.at(top)?)));
         for value in axis.ladder(least..=first) {
+            // The upper rungs of a costly case take twice as long as its last power of two. If that passes, they are left out.
+            if let Some((_, at_top)) = top.as_ref().filter(|(top, _)| (top / 16 + 2..*top).contains(&value))
+                && self.with(prober, place, at_top.clone())?.verdict == Verdict::Pass
+            {
+                continue;
+            }
             if self.adopt(prober, place, axis.at(value)?)? {
                 first = value;
                 break;
@@ -157,13 +167,20 @@ impl Shrunk {
 
     fn shrink_at(&mut self, prober: &mut Prober, place: usize) -> Option<()> {
         self.lighten(prober, place)?;
-        self.drop_options(prober, place)?;
+        // Without an option such as a window, one probe of a costly case can take all the time there is.
+        let is_costly = self.sequence[place].cost().work > COSTLY_WORK;
+        if !is_costly {
+            self.drop_options(prober, place)?;
+        }
         // Tokens go first, while the other sizes still make the fault plain.
         if let Some((key, _)) = tokens(&self.sequence[place]) {
             self.lower(prober, place, key, 1)?;
             if self.sequence.len() == 1 {
                 self.find_end(prober, place, key)?;
             }
+        }
+        if is_costly {
+            self.drop_options(prober, place)?;
         }
         let case = self.sequence[place].clone();
         let is_hazard = self.result.verdict == Verdict::Hazard;
