@@ -280,6 +280,8 @@ pub(super) fn shrink(prober: &mut Prober, sequence: &[Case], result: &CaseResult
 /// even if time is up, since a reproducing command that does not reproduce is worse than a large one.
 fn holds_alone(prober: &mut Prober, shrunk: &Shrunk) -> bool {
     let Ok(prepared) = prober.preparer.prepare(shrunk.case()) else { return false };
-    let alone = prober.runner.sibling().attempt(&prepared);
+    let mut runner = prober.runner.sibling();
+    runner.deadline = None;
+    let alone = runner.attempt(&prepared);
     if shrunk.sequence.len() == 1 { shrunk.is_alike(&alone) } else { alone.verdict == Verdict::Pass }
 }
