@@ -101,9 +101,9 @@ impl Layout {
         let (layout, blocks) = (*self, self.shape[0] / self.dtype.block_len());
         let per_row = if self.has_whole_rows() { 1 } else { blocks };
         let len = self.dtype.row_bytes(self.shape[0]) / per_row;
-        (0..self.rows() * per_row).map(move |run| {
-            let start = layout.row(run / per_row).start + run % per_row * layout.strides[0];
-            start..start + len
+        (0..self.rows()).flat_map(move |row| {
+            let first = layout.row(row).start;
+            (0..per_row).map(move |run| first + run * layout.strides[0]).map(move |start| start..start + len)
         })
     }
 

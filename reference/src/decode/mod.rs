@@ -69,7 +69,11 @@ pub(crate) fn bounded(dtype: DType, bytes: &[u8]) -> Vec<Bounded> {
     for piece in bytes.chunks(dtype.row_bytes(PIECE)) {
         let values = &mut values[..count(piece)];
         decode_into(dtype, piece, values, &mut offsets);
-        all.extend(values.iter().enumerate().map(|(at, &value)| storage::decoded(dtype, value, offsets[at / GROUP])));
+        let decoded = |(at, &value): (usize, &f64)| storage::decoded(dtype, value, offsets[at / GROUP]);
+        match dtype.is_quantized() {
+            true => all.extend(values.iter().enumerate().map(decoded)),
+            false => all.extend(values.iter().copied().map(exact)),
+        }
     }
     all
 }

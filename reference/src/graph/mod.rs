@@ -91,8 +91,11 @@ impl Interpreted {
         let pairs = without_noise.iter().zip(with_noise.as_ref().unwrap_or(&without_noise));
         let estimates = pairs.map(|(without, with)| Estimate::of(*without, *with));
         let sigmas = estimates.clone().take_while(|_| has_noise).map(|one| one.allowance.sigma).collect();
-        let biases = estimates.clone().map(|one| one.allowance.bias).collect();
-        Ok((estimates.map(|one| one.value).collect(), Allowances { biases, sigmas }))
+        let biases = estimates.map(|one| one.allowance.bias).collect();
+        // This collects in place, which spares fresh pages.
+        let mut values: Vec<f64> = with_noise.unwrap_or(without_noise).into_iter().map(|one| one.value).collect();
+        values.shrink_to_fit();
+        Ok((values, Allowances { biases, sigmas }))
     }
 
     /// Most kernels start a maximum at the least f32, which they then give for a window that is wholly masked.

@@ -38,7 +38,12 @@ pub(super) fn oracle(problem: &Problem, graph: &Graph) -> Option<Ranking> {
     let (mut picked, mut indices) = (Vec::new(), Vec::new());
     for row in x.chunks(row_len) {
         let mut order: Vec<usize> = (0..row_len).collect();
-        order.sort_by(|&a, &b| if is_ascending { row[a].total_cmp(&row[b]) } else { row[b].total_cmp(&row[a]) });
+        let rank = |a: &usize, b: &usize| {
+            let by_value = row[*a].total_cmp(&row[*b]);
+            (if is_ascending { by_value } else { by_value.reverse() }).then(a.cmp(b))
+        };
+        order.select_nth_unstable_by(kept - 1, rank);
+        order[..kept].sort_unstable_by(rank);
         picked.extend(order[..kept].iter().map(|&at| exact(row[at]).widened(FLUSHED)));
         indices.extend(order[..kept].iter().map(|&at| at as f64));
     }

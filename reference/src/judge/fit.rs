@@ -1,7 +1,14 @@
 //! How well an answer fits one set of allowances: value by value, pooled, and in gain.
 
-use super::{Check, Element, Judgement, Pattern, Ruling, pools::Pools};
+use super::{
+    Check, Element, Judgement, Pattern, Ruling,
+    elements::{Elements, distance},
+    pools::Pools,
+};
 use crate::{Class, precision::Allowance};
+
+/// So many limits are made at a time, which stay in the cache.
+const PIECE: usize = 512;
 
 /// What the allowances say about errors taken together.
 #[derive(Debug, Clone, Copy)]
@@ -66,54 +73,17 @@ impl Fit {
     }
 }
 
-/// The distance between two values, which is infinite if only one is NaN.
-fn distance(got: f64, want: f64) -> f64 {
-    match (got - want).abs() {
-        _ if got == want || (got.is_nan() && want.is_nan()) => 0.0,
-        error if error.is_nan() => f64::INFINITY,
-        error => error,
-    }
-}
-
-/// What the values come to, each on its own.
-#[derive(Default)]
-struct Elements {
-    /// The position of the one that is furthest off for its limit, and by how many times that.
-    worst: (usize, f64),
-    wrong: Vec<usize>,
-    error_squares: f64,
-    value_squares: f64,
-}
-
-impl Elements {
-    #[inline(always)]
-    fn add(&mut self, index: usize, got: f64, want: f64, limit: f64) {
-        let error = distance(got, want);
-        // Where the error model has no bound, as for 0 / 0, any value is right.
-        let ratio = if limit.is_finite() { error / limit } else { 0.0 };
-        if ratio > self.worst.1 {
-            self.worst = (index, ratio);
-        }
-        if ratio > 1.0 {
-            self.wrong.push(index);
-        }
-        if !want.is_nan() {
-            self.error_squares += error * error;
-            self.value_squares += want * want;
-        }
-    }
-}
-
 impl Expected {
     /// The values on their own, and their pools if none of them is wrong.
     fn pooled<'a>(&'a self, got: &'a [f64], allowance: impl Fn(usize) -> Allowance) -> (Elements, Pools<'a>) {
         let (mut elements, mut pools, mut row) = (Elements::default(), Pools::new(self, got), Vec::new());
+        let mut limits = Vec::new();
         for first in (0..got.len()).step_by(self.shape[0]) {
             row.clear();
             row.extend((first..first + self.shape[0]).map(&allowance));
-            for (index, allowance) in (first..).zip(&row) {
-                elements.add(index, got[index], self.values[index], allowance.limit());
-            }
+            limits.clear();
+            limits.extend(row.iter().map(Allowance::limit));
+            elements.add(first, got, &self.values, &limits);
             if elements.wrong.is_empty() {
                 pools.add_row(&row);
             }
@@ -122,9 +92,11 @@ impl Expected {
     }
 
     fn apart(&self, got: &[f64], allowance: impl Fn(usize) -> Allowance) -> Elements {
-        let mut elements = Elements::default();
-        for (index, (&got, &want)) in got.iter().zip(&self.values).enumerate() {
-            elements.add(index, got, want, allowance(index).limit());
+        let (mut elements, mut limits) = (Elements::default(), Vec::new());
+        for first in (0..got.len()).step_by(PIECE) {
+            limits.clear();
+            limits.extend((first..got.len().min(first + PIECE)).map(|position| allowance(position).limit()));
+            elements.add(first, got, &self.values, &limits);
         }
         elements
     }
@@ -139,7 +111,8 @@ impl Expected {
             }
             Pooling::None | Pooling::RowNorm => (self.apart(got, &allowance), None),
         };
-        let Elements { worst: (worst, ratio), wrong, error_squares, value_squares } = elements;
+        let [error_squares, value_squares] = elements.squares();
+        let Elements { worst: (worst, ratio), wrong, .. } = elements;
         let allowed = allowance(worst).limit();
         let mut scores = vec![Score { check: Check::Element, ratio, limit: allowed, culprit: (worst, allowed) }];
         let mut is_typical = true;

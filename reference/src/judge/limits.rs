@@ -24,7 +24,10 @@ impl Limits {
         axes: [&'static str; 4],
         values: impl IntoIterator<Item = Bounded>,
     ) -> Limits {
-        let (values, in_f32) = values.into_iter().map(|bounded| (bounded.value, bounded.error)).unzip();
+        let count = shape.iter().product();
+        let mut apart = (Vec::with_capacity(count), Vec::with_capacity(count));
+        apart.extend(values.into_iter().map(|bounded| (bounded.value, bounded.error)));
+        let (values, in_f32) = apart;
         let expected = Expected { name, shape, axes, values, pooling: Pooling::None };
         Limits { expected, in_f32, in_f16: None, in_row_sums: Vec::new() }
     }

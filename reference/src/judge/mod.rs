@@ -1,5 +1,6 @@
 //! The judge: compares an answer with the right values under the allowances of each precision class.
 
+mod elements;
 mod fit;
 mod limits;
 mod loss;

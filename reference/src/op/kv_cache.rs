@@ -25,7 +25,7 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
         let written =
             |cell: &f64| x.chunks(d * heads).zip(&ids).find(|(_, id)| *id == cell).expect("all are written").0;
         let rows = cells.iter().flat_map(|cell| written(cell).chunks(d));
-        rows.flat_map(|row| storage::cached(kv_cache::bits(dtype), row)).collect()
+        rows.flat_map(|row| storage::cached(kv_cache::bits(dtype), row)).collect::<Vec<_>>()
     });
     RoundTrip {
         limits: limits.into_iter().map(Limits::on_row_norms).collect(),

@@ -14,6 +14,8 @@ pub(crate) fn normalized(row: &[Bounded], eps: f32) -> impl Iterator<Item = Boun
 pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
     by_round(problem, ["column", "head", "token", "sequence"], |round| {
         let x = decode::exactly(&problem.inputs[0], round);
-        x.chunks(problem.inputs[0].layout.shape[0]).flat_map(|row| normalized(row, epsilon(&problem.case))).collect()
+        x.chunks(problem.inputs[0].layout.shape[0])
+            .flat_map(|row| normalized(row, epsilon(&problem.case)))
+            .collect::<Vec<_>>()
     })
 }

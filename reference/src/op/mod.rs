@@ -99,6 +99,10 @@ impl Oracle for Vec<Limits> {
 }
 
 /// The oracle of an op with one output, from a function that gives a round's values.
-fn by_round(problem: &Problem, axes: [&'static str; 4], round: impl Fn(usize) -> Vec<Bounded>) -> Vec<Limits> {
+fn by_round<I: IntoIterator<Item = Bounded>>(
+    problem: &Problem,
+    axes: [&'static str; 4],
+    round: impl Fn(usize) -> I,
+) -> Vec<Limits> {
     vec![Limits::new("out", problem.outputs[0].layout.shape, axes, (0..problem.rounds()).flat_map(round))]
 }

@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use conform_ops::{
     Layout, Op, Problem,
     rope::{Mode, Params},
+    vectorized,
 };
 
 use super::{Oracle, by_round};
@@ -58,6 +59,11 @@ fn frequencies(params: &Params, factors: Option<&[f64]>) -> Vec<Bounded> {
     (0..pairs).map(frequency).collect()
 }
 
+#[inline(always)]
+fn turn_pair(a: &mut Bounded, b: &mut Bounded, (sin, cos): (Bounded, Bounded), amplitude: Bounded) {
+    (*a, *b) = ((*a * cos - *b * sin) * amplitude, (*a * sin + *b * cos) * amplitude);
+}
+
 /// Turns the values of a tensor of this type and shape.
 pub(crate) fn turn(params: &Params, x: &mut [Bounded], like: Layout, positions: &[f64], factors: Option<&[f64]>) {
     let ([d, heads, n, _], pairs) = (like.shape, params.dims / 2);
@@ -65,14 +71,30 @@ pub(crate) fn turn(params: &Params, x: &mut [Bounded], like: Layout, positions: 
     let amplitude = Bounded::constant(boost) * exact(params.attn_factor);
     let frequencies = frequencies(params, factors);
     for (index, token) in x.chunks_mut(d * heads).enumerate() {
-        for (pair, &frequency) in frequencies.iter().enumerate() {
-            let (sin, cos) = (exact(positions[section(params, pair) * n + index % n]) * frequency).sin_cos();
-            let (a, b) = if params.mode == Mode::Normal { (2 * pair, 2 * pair + 1) } else { (pair, pair + pairs) };
-            for head in token.chunks_mut(d).map(|head| &mut head[params.offset..]) {
-                let turned = [head[a] * cos - head[b] * sin, head[a] * sin + head[b] * cos];
-                [head[a], head[b]] = turned.map(|value| (value * amplitude).stored(like.dtype));
-            }
-        }
+        let angle = |(pair, &frequency): (usize, &Bounded)| {
+            (exact(positions[section(params, pair) * n + index % n]) * frequency).sin_cos()
+        };
+        let angles: Vec<(Bounded, Bounded)> = frequencies.iter().enumerate().map(angle).collect();
+        vectorized(
+            #[inline(always)]
+            |_| {
+                for head in token.chunks_mut(d).map(|head| &mut head[params.offset..][..2 * pairs]) {
+                    if params.mode == Mode::Normal {
+                        for ([a, b], angle) in head.as_chunks_mut().0.iter_mut().zip(&angles) {
+                            turn_pair(a, b, *angle, amplitude);
+                        }
+                    } else {
+                        let (firsts, seconds) = head.split_at_mut(pairs);
+                        for ((a, b), angle) in firsts.iter_mut().zip(seconds).zip(&angles) {
+                            turn_pair(a, b, *angle, amplitude);
+                        }
+                    }
+                    for value in head {
+                        *value = value.stored(like.dtype);
+                    }
+                }
+            },
+        );
     }
 }
 

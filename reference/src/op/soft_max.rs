@@ -41,7 +41,7 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
             let logits: Vec<Bounded> = row.iter().enumerate().map(logit).collect();
             Bounded::softmax(&logits, sinks.as_ref().map(|sinks| sinks[head]))
         });
-        rows.collect()
+        rows.collect::<Vec<_>>()
     });
     parts.into_iter().map(|part| part.or_with_native_exp(softmax_error, softmax_error)).collect::<Vec<_>>()
 }

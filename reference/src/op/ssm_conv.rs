@@ -21,6 +21,6 @@ pub(super) fn oracle(problem: &Problem) -> impl Oracle + use<> {
             let sum = Bounded::sum(taps.chain(bias.iter().map(|bias| exact(bias[channel]))));
             if silu { sum.silu() } else { sum }
         };
-        (0..d * n * seqs).map(value).collect()
+        (0..d * n * seqs).map(value).collect::<Vec<_>>()
     })
 }

@@ -26,7 +26,7 @@ impl Bounded {
     pub const ANY: Bounded = Bounded { value: f64::NAN, error: f64::INFINITY };
 
     /// The result of an operation that may itself be off by this many ulps. One ulp covers truncation.
-    #[inline]
+    #[inline(always)]
     fn within(value: f64, inherited: f64, ulps: f64) -> Bounded {
         let error = inherited + ulps * 2.0 * U_F32 * value.abs() + FLUSHED;
         // What f32 cannot hold may be anything, and so may 0 / 0. Zero times an unbounded error is still unbounded.
@@ -34,6 +34,7 @@ impl Bounded {
         Bounded { value, error: if fits { error } else { f64::INFINITY } }
     }
 
+    #[inline(always)]
     pub fn widened(self, error: f64) -> Bounded {
         Bounded { error: self.error + error, ..self }
     }
@@ -44,6 +45,7 @@ impl Bounded {
     }
 
     /// Applies a monotonic function, whose own error is `ulps`.
+    #[inline(always)]
     fn monotonic(self, function: impl Fn(f64) -> f64, ulps: f64) -> Bounded {
         let value = function(self.value);
         let reach = |end: f64| (function(end) - value).abs();
@@ -72,6 +74,7 @@ impl Bounded {
         self.monotonic(f64::ln, 3.0).widened(8.0 * U_F32)
     }
 
+    #[inline(always)]
     pub fn clamp(self, min: f64, max: f64) -> Bounded {
         self.monotonic(|x| x.clamp(min, max), 0.0)
     }
@@ -147,6 +150,7 @@ impl Bounded {
 
     /// An exact total with the errors of [`Bounded::sum`], given the number of its terms, the sum of their magnitudes,
     /// and their sum in f32.
+    #[inline(always)]
     pub fn summed(self, count: f64, magnitude: f64, in_f32: f32) -> Bounded {
         let roundings = 2.0 + 2.0 * count.sqrt() + count.min(1024.0) / 2.0;
         self.widened(roundings * U_F32 * magnitude + 2.0 * (f64::from(in_f32) - self.value).abs())
@@ -169,6 +173,7 @@ impl Bounded {
     }
 
     /// The value as it is written to a tensor of a float type: truncated, or rounded twice, or flushed.
+    #[inline(always)]
     pub fn stored(self, dtype: DType) -> Bounded {
         match dtype {
             DType::F16 if self.value.abs() < F16_MIN_NORMAL + self.error => self.widened(F16_MIN_NORMAL),
@@ -182,7 +187,7 @@ impl Bounded {
 impl Add for Bounded {
     type Output = Bounded;
 
-    #[inline]
+    #[inline(always)]
     fn add(self, other: Bounded) -> Bounded {
         Bounded::within(self.value + other.value, self.error + other.error, 1.0)
     }
@@ -199,6 +204,7 @@ impl Neg for Bounded {
 impl Sub for Bounded {
     type Output = Bounded;
 
+    #[inline(always)]
     fn sub(self, other: Bounded) -> Bounded {
         Bounded::within(self.value - other.value, self.error + other.error, 1.0)
     }
@@ -207,7 +213,7 @@ impl Sub for Bounded {
 impl Mul for Bounded {
     type Output = Bounded;
 
-    #[inline]
+    #[inline(always)]
     fn mul(self, other: Bounded) -> Bounded {
         let inherited = self.error * (other.value.abs() + other.error) + other.error * self.value.abs();
         Bounded::within(self.value * other.value, inherited, 1.0)
@@ -218,6 +224,7 @@ impl Div for Bounded {
     type Output = Bounded;
 
     /// A reciprocal of 2.5 ulps, and a product.
+    #[inline(always)]
     fn div(self, other: Bounded) -> Bounded {
         // Only an exact zero gives an infinity. One that was computed, such as a variance, may be anything near zero.
         if other.value == 0.0 && other.error > 0.0 {

@@ -115,6 +115,7 @@ impl Sum {
     /// for even terms and `y²` after an early outlier; `(y² + E) / 2` covers both. Terms of one sign make roundings
     /// lean one way, so on the part of `y` that random signs cannot explain the worst case holds: each addition loses
     /// `u` of a sum that averages half the result.
+    #[inline(always)]
     pub fn rounding(self, unit: f64) -> (f64, f64) {
         let variance = rounding_variance(unit) * self.terms * (self.value.powi(2) + self.energy) / 2.0;
         let coherent = (self.value.abs() - 6.0 * self.energy.sqrt()).max(0.0);

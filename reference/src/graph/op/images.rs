@@ -2,11 +2,13 @@
 
 use conform_ops::Op;
 
-use super::{Call, Values};
-use crate::precision::{
-    Bounded,
-    dot::{ABREAST, abreast, dot, dots},
-    exact, resample,
+use super::{
+    Call, Values,
+    dots::{Rows, Strip},
+};
+use crate::{
+    dense::{LANES, Lanes, lanes},
+    precision::{Bounded, dot::dot, exact, resample},
 };
 
 /// How a window moves along one dimension.
@@ -55,24 +57,31 @@ pub(super) fn im2col(call: &Call) -> Vec<Bounded> {
     })
 }
 
+/// For each tap of a channel, where it reads at some places of the window, which are counted row after row.
+fn reads([across, down]: [Window; 2], columns: usize, first_place: usize) -> Vec<Lanes<Option<usize>>> {
+    let places = lanes(|lane| ((first_place + lane) % columns, (first_place + lane) / columns));
+    let read = |(column, row): (usize, usize), [tap_across, tap_down, ..]: [usize; 4]| {
+        Some(down.source(row, tap_down)? * across.len + across.source(column, tap_across)?)
+    };
+    super::places([across.taps, down.taps, 1, 1]).map(|tap| places.map(|place| read(place, tap))).collect()
+}
+
 pub(super) fn conv_2d(call: &Call) -> Vec<Bounded> {
-    let ([kernel, x], [columns, rows, filters, images]) = (call.first(), call.shape);
-    let [across, down] = Window::both(call, kernel, x);
-    let groups = abreast(&kernel.data, kernel.data.len() / filters);
+    let ([kernel, x], [columns, rows, filters, _]) = (call.first(), call.shape);
+    let ([width, height, channels, _], plane) = (x.shape, columns * rows);
+    let weights = Rows::new(&kernel.data, kernel.data.len() / filters, call.shortcuts);
     let mut out = vec![Bounded::default(); call.shape.iter().product()];
-    let mut patch = Vec::new();
-    for [column, row, _, image] in super::places([columns, rows, 1, images]) {
-        patch.clear();
-        for channel in 0..kernel.shape[2] {
-            for (tap_down, line) in down.taps(row) {
-                let (first_tap, line) = ((channel * down.taps + tap_down) * across.taps, x.row([line, channel, image]));
-                patch.extend(across.taps(column).map(|(tap, at)| (first_tap + tap, line[at].value)));
+    for first in (0..plane).step_by(LANES) {
+        let reads = reads(Window::both(call, kernel, x), columns, first);
+        let terms = lanes(|lane| (channels * reads.iter().filter(|read| read[lane].is_some()).count()) as f64);
+        for (image, out) in x.data.chunks(width * height * channels).zip(out.chunks_mut(plane * filters)) {
+            let mut patches = Vec::with_capacity(channels * reads.len());
+            for channel in image.chunks(width * height) {
+                patches.extend(reads.iter().map(|read| lanes(|lane| read[lane].map_or(0.0, |at| channel[at].value))));
             }
-        }
-        for (first, weights) in (0..).step_by(ABREAST).zip(&groups) {
-            let sums = dots(patch.iter().map(|&(tap, value)| (weights[tap], value)), call.shortcuts);
-            for (filter, sum) in (first..filters).zip(sums) {
-                out[column + columns * (row + rows * (filter + filters * image))] = sum;
+            let sums = weights.times(&Strip::new(patches, terms, call.shortcuts), |_, sum| sum);
+            for (out, sums) in out.chunks_mut(plane).zip(sums) {
+                out[first..].iter_mut().zip(sums).for_each(|(out, sum)| *out = sum);
             }
         }
     }

@@ -1,11 +1,12 @@
 //! DeepSeek's indexer and hyper-connections.
 
-use super::Call;
-use crate::precision::{
-    Bounded,
-    dot::{abreast, dots},
-    exact,
-    recurrence::sinkhorn_error,
+use super::{
+    Call,
+    dots::{Rows, Strip},
+};
+use crate::{
+    dense::LANES,
+    precision::{Bounded, exact, recurrence::sinkhorn_error},
 };
 
 /// Residual streams, in a comb.
@@ -13,22 +14,30 @@ const STREAMS: usize = 4;
 
 pub(super) fn lightning_indexer(call: &Call) -> Vec<Bounded> {
     let [q, k, weights, mask] = call.first();
-    let ([len, heads, ..], mut queries) = (q.shape, Vec::new());
-    call.each(|place @ [cell, token, _, seq]| {
-        if cell == 0 {
-            queries = abreast(&q.data[(seq * q.shape[2] + token) * heads * len..][..heads * len], len);
+    let ([len, heads, tokens, _], cells) = (q.shape, call.shape[0]);
+    let mut out = call.each(|place| mask.repeated(place));
+    for (seq, out) in out.chunks_mut(cells * tokens).enumerate() {
+        let keys = k.data[seq * cells * len..][..cells * len].chunks(LANES * len);
+        let strips: Vec<Strip> = keys.map(|keys| Strip::of(keys, len, call.shortcuts)).collect();
+        for (token, out) in out.chunks_mut(cells).enumerate() {
+            let queries = &q.data[(seq * tokens + token) * heads * len..][..heads * len];
+            let (queries, weights) = (Rows::new(queries, len, call.shortcuts), weights.row([token, 0, seq]));
+            for (strip, out) in strips.iter().zip(out.chunks_mut(LANES)) {
+                if out.iter().all(|hiding| hiding.value.is_infinite()) {
+                    continue;
+                }
+                let scores = queries.times(
+                    strip,
+                    #[inline(always)]
+                    |head, product| product.clamp(0.0, f64::MAX) * weights[head],
+                );
+                for (lane, hiding) in out.iter_mut().enumerate().filter(|(_, hiding)| !hiding.value.is_infinite()) {
+                    *hiding = Bounded::sum(scores.iter().map(|scores| scores[lane]).chain([*hiding]));
+                }
+            }
         }
-        let (key, hiding) = (k.row([0, cell, seq]), mask.repeated(place));
-        if hiding.value.is_infinite() {
-            return hiding;
-        }
-        let products = queries
-            .iter()
-            .flat_map(|queries| dots(queries.iter().zip(key).map(|(q, k)| (*q, k.value)), call.shortcuts));
-        let scores =
-            products.zip(weights.row([token, 0, seq])).map(|(product, &weight)| product.clamp(0.0, f64::MAX) * weight);
-        Bounded::sum(scores.chain([hiding]))
-    })
+    }
+    out
 }
 
 pub(super) fn hc_comb(call: &Call) -> Vec<Bounded> {

@@ -1,6 +1,7 @@
 //! The oracle of each light op: its result's values in order, from those of its sources.
 
 mod copies;
+mod dots;
 mod images;
 mod mixing;
 mod patterns;

@@ -15,7 +15,12 @@ use crate::{
 
 pub(super) fn binary(call: &Call, apply: impl Fn(Bounded, Bounded) -> Bounded) -> Vec<Bounded> {
     let [x, y] = call.first();
-    x.data.iter().zip(places(call.shape)).map(|(&x, place)| apply(x, y.repeated(place))).collect()
+    let ([_, rows, matrices, outer], mut out) = (call.shape, Vec::with_capacity(x.data.len()));
+    for (x, [_, i1, i2, i3]) in x.rows().zip(places([1, rows, matrices, outer])) {
+        let y = y.row([i1 % y.shape[1], i2 % y.shape[2], i3 % y.shape[3]]);
+        x.chunks(y.len()).for_each(|x| out.extend(x.iter().zip(y).map(|(&x, &y)| apply(x, y))));
+    }
+    out
 }
 
 pub(super) fn add_id(call: &Call) -> Result<Vec<Bounded>, Unjudged> {
