@@ -10,6 +10,7 @@
 
 mod clean;
 mod cures;
+mod proof;
 mod remedies;
 mod reproducers;
 mod reruns;
@@ -103,9 +104,9 @@ struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     fn of_fault(&mut self) -> Option<(Diagnosis, Circumstances)> {
-        let fault = self.watched.cause(self.reruns.first)?;
-        let (mut diagnosis, mut known) = self.watched.diagnosis(&mut self.reruns, fault);
-        let Fault::Kernel(wrong) = fault else { return Some((diagnosis, known)) };
+        let proof = proof::prove(self.watched.cause(self.reruns.first)?, &self.watched, &mut self.reruns);
+        let (mut diagnosis, mut known) = self.watched.diagnosis(self.reruns.first, &proof);
+        let Fault::Kernel(wrong) = proof.fault else { return Some((diagnosis, known)) };
         let is_own = |finding: &&Finding| {
             let CaseResult { op, node, .. } = &finding.smallest;
             *op == wrong.site.op && node.as_ref().is_some_and(|node| node.name == wrong.site.node.name)

@@ -1,12 +1,12 @@
-//! The watched pass, repeated where the first leaves a lead, and the proof of what it found.
+//! The watched pass, repeated where the first leaves a lead, and what it found as a diagnosis.
 
 use conform_reports::{CaseResult, Diagnosis, Finding, Threshold, Verdict};
 
-use super::{remedies::Circumstances, reruns::Reruns, words};
+use super::{proof::Proof, remedies::Circumstances, reruns::Reruns, words};
 use crate::watch::{
     Ledger,
     pass::{End, Recording},
-    step::{Corrector, Fault, Holds, Leads, Observed, WrongNode},
+    step::{Fault, Holds, Leads, Observed, WrongNode},
 };
 
 /// The watched pass may take this much of the time that is left.
@@ -82,9 +82,14 @@ impl Watched {
         }
     }
 
-    /// The first fault that a healthy build does not have.
+    /// The faults that a healthy build does not have.
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.observed.faults.iter().filter(|fault| !fault.is_rounding())
+    }
+
+    /// The first of those.
     pub fn fault(&self) -> Option<&Fault> {
-        self.observed.faults.iter().find(|fault| !fault.is_rounding())
+        self.faults().next()
     }
 
     /// That, or else a usual loss of precision that spoils this run.
@@ -93,45 +98,17 @@ impl Watched {
         self.fault().or_else(|| self.observed.faults.first().filter(|_| is_spoilt()))
     }
 
-    fn accused(&self, wrong: &WrongNode) -> impl Iterator<Item = &String> {
+    /// The labels of the wrong nodes that run the same kernel.
+    pub fn accused(&self, wrong: &WrongNode) -> impl Iterator<Item = &String> {
         self.observed.accused.iter().filter(|(_, kernel)| **kernel == wrong.kernel).map(|(name, _)| name)
     }
 
-    /// Whether the run is sound with only this fault put right, and what was done. `None` if that could not be tried.
-    fn repair(&self, reruns: &mut Reruns, fault: &Fault) -> Option<(bool, &'static str)> {
-        let (own, first) = (&self.recording, reruns.first);
-        let has_result = own.rows.iter().any(|row| row.graph >= fault.graph());
-        let is_alone = self.observed.faults.iter().filter(|fault| !fault.is_rounding()).count() <= 1;
-        match fault {
-            Fault::Kernel(wrong) if matches!(wrong.result.verdict, Verdict::Crash | Verdict::Timeout) => (has_result
-                || own.has_broken_down())
-            .then_some((!own.has_broken_down() && own.is_finite(), "with the reference in this kernel's place")),
-            _ if !(self.observed.is_mended && has_result) => None,
-            Fault::Kernel(wrong) => {
-                let mut corrector = Corrector::new(self.accused(wrong).cloned().collect());
-                let run = reruns.run("proof", Some(&mut corrector), own, 0.5);
-                let (before, after) = (own.compare(first).distances, own.compare(&run).distances);
-                let what =
-                    if wrong.others > 0 { "with only these nodes corrected" } else { "with only this node corrected" };
-                let has_result = run.rows.iter().any(|row| row.graph >= fault.graph()) || run.has_broken_down();
-                has_result.then_some((!run.has_broken_down() && after.is_repair_of(&before), what))
-            }
-            _ => Some((
-                own.is_finite(),
-                if is_alone {
-                    "with only these bytes put right"
-                } else {
-                    "with these bytes and the faults below put right"
-                },
-            )),
-        }
-    }
-
-    /// Proves a fault, and gives it in words.
-    pub fn diagnosis(&self, reruns: &mut Reruns, fault: &Fault) -> (Diagnosis, Circumstances) {
+    /// Gives a fault and its proof in words.
+    pub fn diagnosis(&self, first: &Recording, proof: &Proof) -> (Diagnosis, Circumstances) {
+        let Proof { fault, outcome: repair, .. } = *proof;
         let mut diagnosis = words::fault(fault);
-        let (repair, before) = (self.repair(reruns, fault), self.recording.compare(reruns.first).distances);
-        let before = if reruns.first.has_broken_down() && before.far() == 0 { Default::default() } else { before };
+        let before = self.recording.compare(first).distances;
+        let before = if first.has_broken_down() && before.far() == 0 { Default::default() } else { before };
         let why_not =
             if self.observed.is_mended { "time ran out" } else { "the right values could not be put in their place" };
         diagnosis.repaired = repair.map(|(is_repaired, _)| is_repaired);
@@ -139,14 +116,19 @@ impl Watched {
             Some(repair.map_or(format!("not tried: {why_not}"), |(is_repaired, what)| {
                 words::proof(what, is_repaired, &before)
             }));
-        let others = self.observed.faults.iter().filter(|other| !std::ptr::eq(*other, fault) && !other.is_rounding());
-        diagnosis.also = others.take(3).map(|other| words::fault(other).summary).collect();
+        let mut faults = self.faults().map(|other| (std::ptr::eq(other, fault), words::fault(other).summary));
+        // The proof passes over a fault only if the run is sound with that one left in.
+        let passed_over = faults.by_ref().take_while(|(is_named, _)| !is_named);
+        let harmless: Vec<_> =
+            passed_over.map(|(_, summary)| format!("{summary}, which does not spoil this run")).collect();
+        diagnosis.also = faults.map(|(_, summary)| summary).chain(harmless).take(3).collect();
 
         let tokens = self.recording.graphs.get(fault.graph()).map_or(0, |graph| graph.tokens.len());
         let known = match fault {
             Fault::Kernel(wrong) => {
-                let nodes =
-                    self.observed.weights_of.iter().filter(|(name, _)| self.accused(wrong).any(|own| own == *name));
+                let kernels = proof.companions.iter().copied().chain([&**wrong]);
+                let labels: Vec<&String> = kernels.flat_map(|wrong| self.accused(wrong)).collect();
+                let nodes = self.observed.weights_of.iter().filter(|(name, _)| labels.contains(name));
                 let mut weights: Vec<String> = nodes.map(|(_, weight)| weight.clone()).collect();
                 weights.extend(wrong.site.node.weight.clone().filter(|_| weights.is_empty()));
                 Circumstances { tokens, weights, ..Circumstances::default() }

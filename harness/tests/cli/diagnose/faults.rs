@@ -68,6 +68,26 @@ fn a_gain_of_2_percent_in_quantized_weights() {
 }
 
 #[test]
+fn a_bug_that_shows_on_each_card_or_in_each_type_is_proved_and_cured_as_one() {
+    let Some((cards, types)) = planted("attention", "dense-f16", 2).zip(planted("from-batch", "dense-q4_k_m", 1))
+    else {
+        return;
+    };
+    let joint = "with this kernel and the others below corrected, the garbage goes";
+    cards.is("kernel", json!({"target": "ggml:TEST0"})).says(joint).says("on TEST1 is wrong").cured_by("-fa off");
+    types.is("kernel", json!({"node": "ffn_out-0"})).says(joint).cured_by("-ub 5").says("=CPU' (tried: cured)");
+}
+
+#[test]
+fn a_slight_fault_that_shows_first_is_not_taken_for_the_cause() {
+    let both = || Diagnose::completion("", &model("dense-f16")?)?.on_device(1, "gain");
+    let Some(mut diagnose) = both() else { return };
+    diagnose.command.env("SECOND_FAULT", "from-position");
+    let answer = diagnose.run().is("kernel", json!({"ops": ["rope"], "repaired": true})).starts_at("position", 14);
+    answer.says("blk.2.ffn_up.weight").says("which does not spoil this run");
+}
+
+#[test]
 fn wrong_attention_cured_by_its_flag() {
     let Some(answer) = dense("attention") else { return };
     answer.is("kernel", json!({"ops": ["flash_attn"]})).cured_by("-fa off");

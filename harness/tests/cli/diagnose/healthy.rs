@@ -50,7 +50,7 @@ fn with_each_tensor_on_two_devices_unless_a_kernel_or_its_parts_are_wrong() {
     };
     let Some(healthy) = run("none") else { return };
     healthy.is("sound", json!({})).says("nodes were judged with -sm layer");
-    run("attention").unwrap().is("kernel", json!({"ops": ["flash_attn"]}));
+    run("attention").unwrap().is("kernel", json!({"ops": ["flash_attn"], "repaired": true}));
     run("half-rows").unwrap().is("undecided", json!({})).says("-sm layer (tried: cured)");
 }
 

@@ -1,0 +1,95 @@
+//! Proves that a fault is why the run is wrong: with it put right, the run must be sound.
+//!
+//! One bug often shows in several kernels: on each card, or for each type of weights. Then no one of them alone mends the
+//! run. And the first fault that shows may be harmless beside a later one.
+
+use conform_reports::Verdict;
+
+use super::{Watched, reruns::Reruns};
+use crate::watch::step::{Corrector, Fault, WrongNode};
+
+/// The shares of the time that is left for the first trial, and for each further one.
+const SHARES: [f64; 2] = [0.5, 0.25];
+
+pub(super) struct Proof<'a> {
+    /// The fault that the answer names.
+    pub fault: &'a Fault,
+    /// The other kernels that were corrected with it.
+    pub companions: Vec<&'a WrongNode>,
+    /// Whether the run was sound, and what was done. `None` if that could not be tried.
+    pub outcome: Option<(bool, &'static str)>,
+}
+
+fn is_fatal(wrong: &WrongNode) -> bool {
+    matches!(wrong.result.verdict, Verdict::Crash | Verdict::Timeout)
+}
+
+/// A fault that the reference's values can be put in the place of.
+#[derive(Clone, Copy)]
+struct Suspect<'a> {
+    fault: &'a Fault,
+    wrong: &'a WrongNode,
+}
+
+impl<'a> Suspect<'a> {
+    fn of(fault: &'a Fault) -> Option<Suspect<'a>> {
+        let Fault::Kernel(wrong) = fault else { return None };
+        (!is_fatal(wrong)).then_some(Suspect { fault, wrong })
+    }
+
+    fn alone(self, is_repaired: Option<bool>) -> Proof<'a> {
+        let what =
+            if self.wrong.others > 0 { "with only these nodes corrected" } else { "with only this node corrected" };
+        Proof { fault: self.fault, companions: Vec::new(), outcome: is_repaired.map(|is_repaired| (is_repaired, what)) }
+    }
+}
+
+/// Whether the run is sound with the nodes of only these kernels corrected.
+fn is_repaired_by(suspects: &[Suspect], watched: &Watched, reruns: &mut Reruns, share: f64) -> Option<bool> {
+    let labels = suspects.iter().flat_map(|suspect| watched.accused(suspect.wrong)).cloned().collect();
+    let sound = &watched.recording;
+    let run = reruns.run("proof", Some(&mut Corrector::new(labels)), sound, share);
+    let (before, after) = (sound.compare(reruns.first).distances, sound.compare(&run).distances);
+    // A run that ended before a fault showed says nothing of that one.
+    let last = suspects.iter().map(|suspect| suspect.fault.graph()).max()?;
+    let has_result = run.rows.iter().any(|row| row.graph >= last) || run.has_broken_down();
+    has_result.then_some(!run.has_broken_down() && after.is_repair_of(&before))
+}
+
+/// For suspects of which the first alone does not mend the run. `None` unless all of them together do.
+fn together<'a>(mut suspects: &[Suspect<'a>], watched: &Watched, reruns: &mut Reruns) -> Option<Proof<'a>> {
+    let mut repairs = |suspects: &[Suspect]| is_repaired_by(suspects, watched, reruns, SHARES[1]) == Some(true);
+    (suspects.len() > 1 && repairs(suspects)).then_some(())?;
+    while suspects.len() > 1 && repairs(&suspects[1..]) {
+        suspects = &suspects[1..];
+    }
+    Some(match suspects.split_first()? {
+        (only, []) => only.alone(Some(true)),
+        (first, others) => Proof {
+            fault: first.fault,
+            companions: others.iter().map(|other| other.wrong).collect(),
+            outcome: Some((true, "with this kernel and the others below corrected")),
+        },
+    })
+}
+
+/// `fault` is the first that showed.
+pub(super) fn prove<'a>(fault: &'a Fault, watched: &'a Watched, reruns: &mut Reruns) -> Proof<'a> {
+    let own = &watched.recording;
+    let has_result = own.rows.iter().any(|row| row.graph >= fault.graph());
+    let outcome = match fault {
+        Fault::Kernel(wrong) if is_fatal(wrong) => (has_result || own.has_broken_down())
+            .then_some((!own.has_broken_down() && own.is_finite(), "with the reference in this kernel's place")),
+        _ if !(watched.observed.is_mended && has_result) => None,
+        Fault::Kernel(wrong) => {
+            let first = Suspect { fault, wrong };
+            let is_repaired = is_repaired_by(&[first], watched, reruns, SHARES[0]);
+            let all: Option<Vec<Suspect>> = watched.faults().map(Suspect::of).collect();
+            let joint = all.filter(|_| is_repaired == Some(false)).and_then(|all| together(&all, watched, reruns));
+            return joint.unwrap_or_else(|| first.alone(is_repaired));
+        }
+        _ if watched.faults().count() > 1 => Some((own.is_finite(), "with these bytes and the faults below put right")),
+        _ => Some((own.is_finite(), "with only these bytes put right")),
+    };
+    Proof { fault, companions: Vec::new(), outcome }
+}
