@@ -10,6 +10,7 @@ use crate::watch::step::{Corrector, Fault, WrongNode};
 
 /// The shares of the time that is left for the first trial, and for each further one.
 const SHARES: [f64; 2] = [0.5, 0.25];
+const JOINTLY: &str = "with this kernel and the others below corrected";
 
 pub(super) struct Proof<'a> {
     /// The fault that the answer names.
@@ -68,18 +69,20 @@ fn together<'a>(mut suspects: &[Suspect<'a>], watched: &Watched, reruns: &mut Re
         (first, others) => Proof {
             fault: first.fault,
             companions: others.iter().map(|other| other.wrong).collect(),
-            outcome: Some((true, "with this kernel and the others below corrected")),
+            outcome: Some((true, JOINTLY)),
         },
     })
 }
 
 /// `fault` is the first that showed.
 pub(super) fn prove<'a>(fault: &'a Fault, watched: &'a Watched, reruns: &mut Reruns) -> Proof<'a> {
-    let own = &watched.recording;
+    let (own, is_alone) = (&watched.recording, watched.faults().count() <= 1);
     let has_result = own.rows.iter().any(|row| row.graph >= fault.graph());
     let outcome = match fault {
-        Fault::Kernel(wrong) if is_fatal(wrong) => (has_result || own.has_broken_down())
-            .then_some((!own.has_broken_down() && own.is_finite(), "with the reference in this kernel's place")),
+        Fault::Kernel(wrong) if is_fatal(wrong) => {
+            let what = if is_alone { "with the reference in this kernel's place" } else { JOINTLY };
+            (has_result || own.has_broken_down()).then_some((!own.has_broken_down() && own.is_finite(), what))
+        }
         _ if !(watched.observed.is_mended && has_result) => None,
         Fault::Kernel(wrong) => {
             let first = Suspect { fault, wrong };
@@ -88,8 +91,8 @@ pub(super) fn prove<'a>(fault: &'a Fault, watched: &'a Watched, reruns: &mut Rer
             let joint = all.filter(|_| is_repaired == Some(false)).and_then(|all| together(&all, watched, reruns));
             return joint.unwrap_or_else(|| first.alone(is_repaired));
         }
-        _ if watched.faults().count() > 1 => Some((own.is_finite(), "with these bytes and the faults below put right")),
-        _ => Some((own.is_finite(), "with only these bytes put right")),
+        _ if is_alone => Some((own.is_finite(), "with only these bytes put right")),
+        _ => Some((own.is_finite(), "with these bytes and the faults below put right")),
     };
     Proof { fault, companions: Vec::new(), outcome }
 }

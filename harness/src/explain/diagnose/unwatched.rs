@@ -43,7 +43,7 @@ impl Inquiry<'_, '_> {
 
     fn fusion(&mut self, group: &Group) -> (Diagnosis, Circumstances) {
         let mut diagnosis = words::group(group);
-        let cuts = Cuts::Within { target: group.sites[0].target.clone(), ops: diagnosis.ops.clone() };
+        let cuts = Cuts::Within { ops: diagnosis.ops.clone() };
         let (first, sound) = (self.reruns.first, &self.watched.recording);
         let run =
             self.reruns.run("proof", Some(&mut { cuts }), if first.has_broken_down() { first } else { sound }, 0.5);

@@ -11,6 +11,8 @@ use crate::watch::{
 
 /// The watched pass may take this much of the time that is left.
 const SHARE: f64 = 0.75;
+/// Each kernel that ends the program costs a pass.
+const MAX_FATAL: usize = 4;
 
 pub(super) struct Watched {
     pub recording: Recording,
@@ -52,6 +54,20 @@ impl Watched {
         })
     }
 
+    /// Repeats a pass that broke down in a node, until it gets through. The same bug may wait on the next card.
+    fn without_fatal_kernels(mut self, reruns: &mut Reruns) -> Watched {
+        let mut fatal: Vec<WrongNode> = Vec::new();
+        while let Some(next) = self.fatal_node(reruns.first) {
+            if fatal.len() == MAX_FATAL || fatal.iter().any(|known| known.kernel == next.kernel) {
+                break;
+            }
+            fatal.push(next);
+            self =
+                Watched::once(reruns, "without the fatal kernel", Leads { fatal: fatal.clone(), ..Leads::default() });
+        }
+        self
+    }
+
     pub fn run(reruns: &mut Reruns) -> Watched {
         let mut watched = Watched::once(reruns, "watched", Leads::default());
         if let Some(graph) = watched.observed.blind_from.filter(|_| watched.fault().is_some()) {
@@ -73,12 +89,7 @@ impl Watched {
                 watched.observed.is_mended &= !watched.recording.has_broken_down();
                 watched
             }
-            None => match watched.fatal_node(reruns.first) {
-                Some(fatal) => {
-                    Watched::once(reruns, "without the fatal kernel", Leads { fatal: Some(fatal), ..Leads::default() })
-                }
-                None => watched,
-            },
+            None => watched.without_fatal_kernels(reruns),
         }
     }
 

@@ -34,8 +34,8 @@ pub(crate) enum Cuts {
     None,
     /// At the ends of its layers.
     Layers,
-    /// Within every run of these ops on this target.
-    Within { target: String, ops: Vec<String> },
+    /// Within every run of these ops, on any target: a second card fuses as the first does.
+    Within { ops: Vec<String> },
     /// After every node, but for one run of them in one graph, with which the pass ends. It notes that graph's nodes.
     Outside { graph: usize, uncut: RangeInclusive<usize>, sites: Vec<Site> },
 }
@@ -53,11 +53,9 @@ impl Observer for Cuts {
             Cuts::Outside { .. } => all.collect(),
             Cuts::None => Vec::new(),
             Cuts::Layers => layer_ends(graph),
-            Cuts::Within { target, ops } => {
+            Cuts::Within { ops } => {
                 let runs = graph.computing.windows(ops.len()).enumerate();
-                let alike = runs.filter(|(_, run)| {
-                    run.iter().zip(&*ops).all(|(site, op)| site.op == *op && site.target == *target)
-                });
+                let alike = runs.filter(|(_, run)| run.iter().zip(&*ops).all(|(site, op)| site.op == *op));
                 alike.flat_map(|(at, run)| at..at + run.len() - 1).collect()
             }
         };

@@ -54,7 +54,7 @@ pub(super) struct Kernels {
     /// Those that have done worse than a usual loss of precision.
     faulty: HashSet<Kernel>,
     records: HashMap<String, Record>,
-    fatal: Option<WrongNode>,
+    fatal: Vec<WrongNode>,
     /// The reference's answer for a node that its backend is kept from computing.
     substitute: Option<(Capture, Vec<u8>)>,
     /// Those of the present graph, counted over the run.
@@ -63,7 +63,7 @@ pub(super) struct Kernels {
 }
 
 impl Kernels {
-    pub fn new(tokens: usize, fatal: Option<WrongNode>, ledger: Ledger) -> Kernels {
+    pub fn new(tokens: usize, fatal: Vec<WrongNode>, ledger: Ledger) -> Kernels {
         Kernels {
             screen: Screen::default(),
             ledger,
@@ -112,7 +112,7 @@ impl Kernels {
     }
 
     pub fn before(&mut self, node: &mut Node) -> io::Result<()> {
-        let Some(fatal) = self.fatal.as_ref().filter(|fatal| fatal.kernel == Kernel::of(node.graph, node.site)) else {
+        let Some(fatal) = self.fatal.iter().find(|fatal| fatal.kernel == Kernel::of(node.graph, node.site)) else {
             return node.keep_sources();
         };
         let right = |capture: Capture| right_answer(&capture).map(|answer| (capture, answer));

@@ -44,8 +44,8 @@ const ENOUGH_FAR_ROWS: usize = 8;
 pub(crate) struct Leads {
     /// Damage whose writer is sought.
     pub guarded: Vec<Damage>,
-    /// A node that ends the program. The reference computes all of its kernel's nodes.
-    pub fatal: Option<WrongNode>,
+    /// Nodes that end the program. The reference computes all nodes of their kernels.
+    pub fatal: Vec<WrongNode>,
     /// From this graph on, none is passed over.
     pub from_graph: Option<usize>,
 }
@@ -100,7 +100,7 @@ impl<'a> Stepper<'a> {
             pace: Pace::new(first, allowance),
             is_guarding: !leads.guarded.is_empty(),
             data: Data::new(leads.guarded, allowance.wanted),
-            faults: Vec::from_iter(leads.fatal.clone().map(|fatal| Fault::Kernel(Box::new(fatal)))),
+            faults: leads.fatal.iter().map(|fatal| Fault::Kernel(Box::new(fatal.clone()))).collect(),
             kernels: Kernels::new(first.tokens(), leads.fatal, ledger),
             traits: Traits::default(),
             from_graph: leads.from_graph.unwrap_or(usize::MAX),

@@ -79,6 +79,14 @@ fn a_bug_that_shows_on_each_card_or_in_each_type_is_proved_and_cured_as_one() {
 }
 
 #[test]
+fn so_are_a_crash_and_a_wrong_group_on_each_card() {
+    let on_two = |fault| planted(fault, "dense-f16", 2);
+    let Some((crash, group)) = on_two("attention-abort").zip(on_two("fused-norm")) else { return };
+    crash.is("kernel", json!({"ops": ["flash_attn"], "cause": "abort"})).says("on TEST1 crashes").cured_by("-ub 5");
+    group.is("fusion", json!({"ops": ["rms_norm", "mul"]})).cured_by("GGML_TESTDEV_DISABLE_FUSION=1");
+}
+
+#[test]
 fn a_slight_fault_that_shows_first_is_not_taken_for_the_cause() {
     let both = || Diagnose::completion("", &model("dense-f16")?)?.on_device(1, "gain");
     let Some(mut diagnose) = both() else { return };
