@@ -79,6 +79,11 @@ const BEST: usize = 16;
 /// and each product then adds its own noise of up to 1%. Over 200 products that is 14%, and this is well past it.
 const FAR: f64 = 0.25;
 
+/// Whether a node that is off by this share of its values may well leave a run's results near to sound ones.
+pub fn is_slight(error: f64) -> bool {
+    error <= FAR
+}
+
 /// A row of a run's result in a few hundred bytes.
 #[derive(Debug, Clone)]
 pub struct Sketch {

@@ -138,6 +138,9 @@ pub(super) fn try_all(
     for workaround in remedies::list(diagnosis, known, &watched.observed.traits, controls) {
         let is_wanted = diagnosis.workarounds.iter().filter(|tried| tried.cured == Some(true)).count() < ENOUGH;
         let cured = is_wanted.then(|| cures(&workaround)).flatten();
+        let firmer = remedies::without_offloading(&workaround).filter(|_| cured == Some(false));
+        let cure = firmer.filter(|firmer| cures(firmer) == Some(true));
+        let (workaround, cured) = cure.map_or((workaround, cured), |cure| (cure, Some(true)));
         diagnosis.workarounds.push(conform_reports::Workaround { change: workaround.to_string(), cured });
     }
     // A race is lost or won by chance, so it has no edge that a few runs could find.

@@ -124,12 +124,22 @@ impl Inquiry<'_> {
         Some((diagnosis, known))
     }
 
+    /// A wrong group or a race, where the watched pass found a slight fault that the garbage is not due to.
+    fn of_another_cause(&mut self) -> Option<(Diagnosis, Circumstances)> {
+        unwatched::has_another_cause(&mut self.reruns, &self.watched).then_some(())?;
+        let (mut diagnosis, known) = unwatched::check(&mut self.reruns, &self.watched)?;
+        diagnosis.also.extend(self.watched.faults().take(3).map(words::harmless));
+        Some((diagnosis, known))
+    }
+
     fn answer(&mut self, scan: &Scan) -> Diagnosis {
         let first = self.reruns.first;
         let not_repeated = clean::not_repeated(first, &self.watched);
         let is_comparable = not_repeated.is_none() && self.watched.recording.is_finite();
-        let found =
-            self.of_fault().or_else(|| is_comparable.then(|| unwatched::check(&mut self.reruns, &self.watched))?);
+        let found = self
+            .of_another_cause()
+            .or_else(|| self.of_fault())
+            .or_else(|| is_comparable.then(|| unwatched::check(&mut self.reruns, &self.watched))?);
         let unexplained = match found {
             Some((diagnosis, _)) if diagnosis.answer == Answer::Undecided => Some(diagnosis),
             Some((mut diagnosis, known)) => {
@@ -142,13 +152,14 @@ impl Inquiry<'_> {
         let (mut setting, mut notes) = settings::check(&mut self.reruns, &self.watched, &self.controls);
         // Only backends that are known to be right leave the blame with a flag.
         notes.extend(setting.take_if(|_| unexplained.is_some()).map(|setting| setting.summary));
-        let harmless = self.watched.observed.faults.iter().take(1).map(|fault| words::fault(fault).summary);
-        notes.extend(harmless.map(|summary| format!("{summary}, which does not spoil this run")));
+        let rounding = self.watched.observed.faults.iter().find(|fault| fault.is_rounding());
+        notes.extend(rounding.map(|fault| format!("{}, which does not spoil this run", words::fault(fault).summary)));
         let diagnosis = unexplained
             .or(setting)
             .or_else(|| clean::doubt(first, &self.watched))
             .unwrap_or_else(|| clean::sound(first, &self.watched));
-        Diagnosis { also: notes, checked: clean::checked(self.report, &self.watched, scan), ..diagnosis }
+        let (also, checked) = ([diagnosis.also, notes].concat(), clean::checked(self.report, &self.watched, scan));
+        Diagnosis { also, checked, ..diagnosis }
     }
 }
 

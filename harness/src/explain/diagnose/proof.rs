@@ -74,7 +74,7 @@ fn together<'a>(mut suspects: &[Suspect<'a>], watched: &Watched, reruns: &mut Re
     })
 }
 
-/// `fault` is the first that showed.
+/// `fault` is the first of those that the pass found.
 pub(super) fn prove<'a>(fault: &'a Fault, watched: &'a Watched, reruns: &mut Reruns) -> Proof<'a> {
     let (own, is_alone) = (&watched.recording, watched.faults().count() <= 1);
     let has_result = own.rows.iter().any(|row| row.graph >= fault.graph());

@@ -100,6 +100,13 @@ pub(super) fn by_layers() -> Workaround {
     Workaround::Flags(vec![(SPLIT_MODE, "layer".to_owned())])
 }
 
+/// The scheduler sends weights in the host's memory back to a device for a large batch, unless it is told not to.
+pub(super) fn without_offloading(workaround: &Workaround) -> Option<Workaround> {
+    let Workaround::Flags(flags) = workaround else { return None };
+    let [(OVERRIDE_TENSOR, _)] = flags[..] else { return None };
+    Some(Workaround::Flags([&flags[..], &[(NO_OP_OFFLOAD, String::new())]].concat()))
+}
+
 /// A pattern for these weights, or for their like in every layer.
 fn pattern(weights: &[String]) -> String {
     let stem = |weight: &String| weight.rsplit('.').nth(1).unwrap_or(weight).to_owned();

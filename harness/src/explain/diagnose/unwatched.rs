@@ -47,7 +47,7 @@ impl Inquiry<'_, '_> {
         let (first, sound) = (self.reruns.first, &self.watched.recording);
         let run =
             self.reruns.run("proof", Some(&mut { cuts }), if first.has_broken_down() { first } else { sound }, 0.5);
-        let (before, after) = (sound.compare(first).distances, sound.compare(&run));
+        let (before, after) = (self.watched.harm(first), sound.compare(&run));
         diagnosis.repaired = match run.end {
             _ if run.has_broken_down() => Some(false),
             End::Well if first.has_broken_down() => Some(run.is_finite()),
@@ -121,7 +121,7 @@ impl Inquiry<'_, '_> {
                 "a captured graph that is replayed with stale values, or a race between streams",
             ),
         ];
-        let before = self.watched.recording.compare(self.reruns.first).distances;
+        let before = self.watched.harm(self.reruns.first);
         let has_far_row = before.far() > 0;
         let mut cure = is_garbled.then_some((
             "with a stop after every node",
@@ -172,6 +172,17 @@ fn symptom(first: &Recording, graph: Option<usize>) -> String {
             format!("undisturbed, the results are wrong after {} tokens", words::number(tokens.unwrap_or(0)))
         }
     }
+}
+
+/// Whether the watched pass found only slight faults or lost precision, and the garbage goes with its stops alone.
+/// Correcting a node stops the run too, so a proof would then confirm what is not the cause.
+pub(super) fn has_another_cause(reruns: &mut Reruns, watched: &Watched) -> bool {
+    let first = reruns.first;
+    let is_spoilt = first.has_broken_down() || watched.harm(first).is_garbled();
+    let is_in_doubt = is_spoilt
+        && !first.is_divided
+        && watched.cause(first).is_some_and(|fault| fault.is_slight() || fault.is_rounding());
+    is_in_doubt && Inquiry { reruns, watched }.is_sound("stopped and not corrected", Some(Cuts::Nodes)) == Some(true)
 }
 
 /// `None` if the undisturbed run is right too.

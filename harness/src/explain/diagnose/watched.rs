@@ -1,5 +1,6 @@
 //! The watched pass, repeated where the first leaves a lead, and what it found as a diagnosis.
 
+use conform_reference::unwatched::Distances;
 use conform_reports::{CaseResult, Diagnosis, Finding, Threshold, Verdict};
 
 use super::{proof::Proof, remedies::Circumstances, reruns::Reruns, words};
@@ -85,11 +86,12 @@ impl Watched {
                     Watched::once(reruns, "guarded", Leads { guarded: vec![damage.clone()], ..Leads::default() });
                 if matches!(again.fault(), Some(Fault::Memory(_))) { again } else { watched }
             }
-            Some(_) => {
-                watched.observed.is_mended &= !watched.recording.has_broken_down();
-                watched
+            // Wrong values that were not put right can be why a later node breaks down.
+            Some(_) if !watched.observed.is_mended => watched,
+            _ => {
+                watched.observed.is_mended &= watched.fault().is_none() || !watched.recording.has_broken_down();
+                watched.without_fatal_kernels(reruns)
             }
-            None => watched.without_fatal_kernels(reruns),
         }
     }
 
@@ -109,6 +111,12 @@ impl Watched {
         self.fault().or_else(|| self.observed.faults.first().filter(|_| is_spoilt()))
     }
 
+    /// How far the undisturbed run is from this one. Rows that are right say nothing of one that broke down after them.
+    pub fn harm(&self, first: &Recording) -> Distances {
+        let distances = self.recording.compare(first).distances;
+        if first.has_broken_down() && distances.far() == 0 { Distances::default() } else { distances }
+    }
+
     /// The labels of the wrong nodes that run the same kernel.
     pub fn accused(&self, wrong: &WrongNode) -> impl Iterator<Item = &String> {
         self.observed.accused.iter().filter(|(_, kernel)| **kernel == wrong.kernel).map(|(name, _)| name)
@@ -118,8 +126,7 @@ impl Watched {
     pub fn diagnosis(&self, first: &Recording, proof: &Proof) -> (Diagnosis, Circumstances) {
         let Proof { fault, outcome: repair, .. } = *proof;
         let mut diagnosis = words::fault(fault);
-        let before = self.recording.compare(first).distances;
-        let before = if first.has_broken_down() && before.far() == 0 { Default::default() } else { before };
+        let before = self.harm(first);
         let why_not =
             if self.observed.is_mended { "time ran out" } else { "the right values could not be put in their place" };
         diagnosis.repaired = repair.map(|(is_repaired, _)| is_repaired);
@@ -127,12 +134,11 @@ impl Watched {
             Some(repair.map_or(format!("not tried: {why_not}"), |(is_repaired, what)| {
                 words::proof(what, is_repaired, &before)
             }));
-        let mut faults = self.faults().map(|other| (std::ptr::eq(other, fault), words::fault(other).summary));
+        let mut faults = self.faults();
         // The proof passes over a fault only if the run is sound with that one left in.
-        let passed_over = faults.by_ref().take_while(|(is_named, _)| !is_named);
-        let harmless: Vec<_> =
-            passed_over.map(|(_, summary)| format!("{summary}, which does not spoil this run")).collect();
-        diagnosis.also = faults.map(|(_, summary)| summary).chain(harmless).take(3).collect();
+        let passed_over: Vec<_> = faults.by_ref().take_while(|other| !std::ptr::eq(*other, fault)).collect();
+        let others = faults.map(|other| words::fault(other).summary);
+        diagnosis.also = others.chain(passed_over.into_iter().map(words::harmless)).take(3).collect();
 
         let tokens = self.recording.graphs.get(fault.graph()).map_or(0, |graph| graph.tokens.len());
         let known = match fault {

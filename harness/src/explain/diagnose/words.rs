@@ -131,6 +131,10 @@ pub(super) fn fault(fault: &Fault) -> Diagnosis {
     }
 }
 
+pub(super) fn harmless(own: &Fault) -> String {
+    format!("{}, but a rerun was sound with that left in", fault(own).summary)
+}
+
 /// An error that is NaN stands for a crash.
 pub(super) fn group(Group { sites, error, .. }: &Group) -> Diagnosis {
     let (ops, last): (Vec<String>, _) = (sites.iter().map(|site| site.op.clone()).collect(), &sites[sites.len() - 1]);

@@ -84,6 +84,10 @@ fn words((flag, value): &(Flag, String)) -> impl Iterator<Item = &str> {
     [flag.names[0], value].into_iter().filter(|word| !word.is_empty())
 }
 
+fn has_variable((flag, _): &(Flag, String)) -> bool {
+    !flag.variable.0.is_empty()
+}
+
 /// Which options a program has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -157,7 +161,7 @@ impl Controls {
             (Workaround::Flags(flags), Dialect::Common, true) => {
                 invocation.words.extend(flags.iter().flat_map(words).map(OsString::from))
             }
-            (Workaround::Flags(flags), Dialect::Common, false) => {
+            (Workaround::Flags(flags), Dialect::Common, false) if flags.iter().all(has_variable) => {
                 for (Flag { variable: (name, implied), .. }, value) in flags {
                     invocation.variables.push((format!("LLAMA_ARG_{name}"), Some(format!("{implied}{value}"))));
                 }

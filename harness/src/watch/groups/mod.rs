@@ -32,6 +32,8 @@ fn marks(graph: &Graph, cuts: impl IntoIterator<Item = usize>) -> Vec<u8> {
 pub(crate) enum Cuts {
     /// Nowhere. The scheduler still waits for each of its splits, and for each graph.
     None,
+    /// After every node.
+    Nodes,
     /// At the ends of its layers.
     Layers,
     /// Within every run of these ops, on any target: a second card fuses as the first does.
@@ -50,7 +52,7 @@ impl Observer for Cuts {
                 next = Next::Stop;
                 all.filter(|at| !(*uncut.start()..*uncut.end()).contains(at)).collect()
             }
-            Cuts::Outside { .. } => all.collect(),
+            Cuts::Nodes | Cuts::Outside { .. } => all.collect(),
             Cuts::None => Vec::new(),
             Cuts::Layers => layer_ends(graph),
             Cuts::Within { ops } => {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use conform_reference::unwatched::is_slight;
 use conform_reports::{CaseResult, Verdict};
 
 use crate::watch::{Site, graph::Graph, wire::Tensor};
@@ -120,6 +121,12 @@ pub(super) fn is_rounding(result: &CaseResult) -> bool {
 impl Fault {
     pub fn is_rounding(&self) -> bool {
         matches!(self, Fault::Kernel(wrong) if is_rounding(&wrong.result))
+    }
+
+    /// Whether it is a real fault of a kernel, but so small that garbage may have another cause.
+    pub fn is_slight(&self) -> bool {
+        let Fault::Kernel(wrong) = self else { return false };
+        !self.is_rounding() && wrong.result.measurement.as_ref().is_some_and(|found| is_slight(found.nmse.sqrt()))
     }
 
     pub fn graph(&self) -> usize {

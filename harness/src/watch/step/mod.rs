@@ -52,7 +52,7 @@ pub(crate) struct Leads {
 
 /// What a watched pass found.
 pub(crate) struct Observed {
-    /// In the order in which they first showed.
+    /// In the order in which they first showed, but with the slight ones last.
     pub faults: Vec<Fault>,
     /// Whether all of them were put right.
     pub is_mended: bool,
@@ -136,6 +136,7 @@ impl<'a> Stepper<'a> {
                 damage.writer.take_if(|_| self.data.has_many_writers());
             }
         }
+        self.faults.sort_by_key(Fault::is_slight);
         Observed {
             faults: self.faults,
             is_mended,

@@ -8,7 +8,7 @@ use crate::{
     support::{Run, conform_on, installed, root},
 };
 
-fn planted(fault: &str, name: &str, devices: usize) -> Option<Answer> {
+pub(super) fn planted(fault: &str, name: &str, devices: usize) -> Option<Answer> {
     Some(Diagnose::completion("", &model(name)?)?.on_device(devices, fault)?.run())
 }
 
@@ -68,31 +68,9 @@ fn a_gain_of_2_percent_in_quantized_weights() {
 }
 
 #[test]
-fn a_bug_that_shows_on_each_card_or_in_each_type_is_proved_and_cured_as_one() {
-    let Some((cards, types)) = planted("attention", "dense-f16", 2).zip(planted("from-batch", "dense-q4_k_m", 1))
-    else {
-        return;
-    };
-    let joint = "with this kernel and the others below corrected, the garbage goes";
-    cards.is("kernel", json!({"target": "ggml:TEST0"})).says(joint).says("on TEST1 is wrong").cured_by("-fa off");
-    types.is("kernel", json!({"node": "ffn_out-0"})).says(joint).cured_by("-ub 5").says("=CPU' (tried: cured)");
-}
-
-#[test]
-fn so_are_a_crash_and_a_wrong_group_on_each_card() {
-    let on_two = |fault| planted(fault, "dense-f16", 2);
-    let Some((crash, group)) = on_two("attention-abort").zip(on_two("fused-norm")) else { return };
-    crash.is("kernel", json!({"ops": ["flash_attn"], "cause": "abort"})).says("on TEST1 crashes").cured_by("-ub 5");
-    group.is("fusion", json!({"ops": ["rms_norm", "mul"]})).cured_by("GGML_TESTDEV_DISABLE_FUSION=1");
-}
-
-#[test]
-fn a_slight_fault_that_shows_first_is_not_taken_for_the_cause() {
-    let both = || Diagnose::completion("", &model("dense-f16")?)?.on_device(1, "gain");
-    let Some(mut diagnose) = both() else { return };
-    diagnose.command.env("SECOND_FAULT", "from-position");
-    let answer = diagnose.run().is("kernel", json!({"ops": ["rope"], "repaired": true})).starts_at("position", 14);
-    answer.says("blk.2.ffn_up.weight").says("which does not spoil this run");
+fn weights_that_are_moved_off_a_device_are_kept_from_coming_back() {
+    let Some(answer) = planted("experts", "moe-f16", 1) else { return };
+    answer.is("kernel", json!({"ops": ["mul_mat_id"]})).cured_by("-ot").says("=CPU' --no-op-offload (tried: cured)");
 }
 
 #[test]
@@ -125,7 +103,11 @@ fn a_fused_norm_and_a_fused_bias() {
 #[test]
 fn a_group_that_aborts() {
     let Some(answer) = dense("fused-abort") else { return };
-    answer.is("fusion", json!({"ops": ["rms_norm", "mul"]})).starts_at("n", 5).cured_by("-ub 4");
+    answer
+        .is("fusion", json!({"ops": ["rms_norm", "mul"]}))
+        .starts_at("n", 5)
+        .cured_by("-ub 4")
+        .says("the run goes on");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod faults;
 mod files;
 mod healthy;
 mod server;
+mod several;
 
 use std::{
     path::{Path, PathBuf},
