@@ -144,6 +144,11 @@ impl Inquiry<'_> {
             Some((diagnosis, _)) if diagnosis.answer == Answer::Undecided => Some(diagnosis),
             Some((mut diagnosis, known)) => {
                 cures::try_all(&mut self.reruns, &self.watched, &self.controls, &known, &mut diagnosis);
+                // A fault that does not spoil the run must not hide a flag that does.
+                if !first.has_broken_down() && !self.watched.harm(first).is_garbled() {
+                    let (setting, _) = settings::check(&mut self.reruns, &self.watched, &self.controls);
+                    diagnosis.also.splice(..0, setting.map(|setting| setting.summary));
+                }
                 return diagnosis;
             }
             None => not_repeated,

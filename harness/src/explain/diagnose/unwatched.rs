@@ -174,6 +174,11 @@ fn symptom(first: &Recording, graph: Option<usize>) -> String {
     }
 }
 
+/// Whether the run is sound with a stop after every node, and nothing corrected.
+pub(super) fn is_cured_by_stops(reruns: &mut Reruns, watched: &Watched) -> Option<bool> {
+    Inquiry { reruns, watched }.is_sound("stopped and not corrected", Some(Cuts::Nodes))
+}
+
 /// Whether the watched pass found only slight faults or lost precision, and the garbage goes with its stops alone.
 /// Correcting a node stops the run too, so a proof would then confirm what is not the cause.
 pub(super) fn has_another_cause(reruns: &mut Reruns, watched: &Watched) -> bool {
@@ -182,7 +187,7 @@ pub(super) fn has_another_cause(reruns: &mut Reruns, watched: &Watched) -> bool 
     let is_in_doubt = is_spoilt
         && !first.is_divided
         && watched.cause(first).is_some_and(|fault| fault.is_slight() || fault.is_rounding());
-    is_in_doubt && Inquiry { reruns, watched }.is_sound("stopped and not corrected", Some(Cuts::Nodes)) == Some(true)
+    is_in_doubt && is_cured_by_stops(reruns, watched) == Some(true)
 }
 
 /// `None` if the undisturbed run is right too.

@@ -27,7 +27,7 @@ use kernels::Kernels;
 use node::Node;
 pub(crate) use pace::Allowance;
 use pace::Pace;
-pub(crate) use proof::Corrector;
+pub(crate) use proof::{Accused, Corrector};
 pub(crate) use traits::Traits;
 
 use super::{

@@ -5,23 +5,44 @@ use std::{
     io,
 };
 
-use super::node::{Node, right_answer};
+use super::{
+    fault::Kernel,
+    node::{Node, right_answer},
+};
 use crate::watch::{
     Site,
     gap::unless_lost,
+    graph::Graph,
     pass::{Next, Observer, Stop},
     weights::Models,
     wire::{AFTER, BEFORE, Event, Order},
 };
 
+/// The nodes that are corrected.
+pub(crate) enum Accused {
+    /// Those with these labels.
+    Nodes(HashSet<String>),
+    /// All that run these kernels. A race within a kernel strikes other nodes in each run.
+    Kernels(HashSet<Kernel>),
+}
+
+impl Accused {
+    fn has(&self, graph: &Graph, site: &Site) -> bool {
+        match self {
+            Accused::Nodes(labels) => labels.contains(&site.label()),
+            Accused::Kernels(kernels) => kernels.contains(&Kernel::of(graph, site)),
+        }
+    }
+}
+
 pub(crate) struct Corrector {
-    labels: HashSet<String>,
+    accused: Accused,
     models: Models,
 }
 
 impl Corrector {
-    pub fn new(labels: HashSet<String>) -> Corrector {
-        Corrector { labels, models: Models::default() }
+    pub fn new(accused: Accused) -> Corrector {
+        Corrector { accused, models: Models::default() }
     }
 }
 
@@ -30,7 +51,7 @@ impl Observer for Corrector {
         self.models.open(&stop.graph.listing.models);
         let (mut marks, mut sites) = (vec![0; stop.graph.listing.nodes], HashMap::<usize, Site>::new());
         for (at, site) in
-            stop.graph.computing.iter().enumerate().filter(|(_, site)| self.labels.contains(&site.label()))
+            stop.graph.computing.iter().enumerate().filter(|(_, site)| self.accused.has(&stop.graph, site))
         {
             // A node's inputs are there only once the graph is cut before it.
             at.checked_sub(1).into_iter().for_each(|earlier| marks[stop.graph.computing[earlier].index] |= AFTER);

@@ -74,6 +74,12 @@ fn weights_that_are_moved_off_a_device_are_kept_from_coming_back() {
 }
 
 #[test]
+fn a_kernel_that_is_wrong_at_another_node_in_each_run() {
+    let Some(answer) = dense("wandering") else { return };
+    answer.is("kernel", json!({"ops": ["mul_mat"], "repaired": true})).says("with every node of this kernel corrected");
+}
+
+#[test]
 fn wrong_attention_cured_by_its_flag() {
     let Some(answer) = dense("attention") else { return };
     answer.is("kernel", json!({"ops": ["flash_attn"]})).cured_by("-fa off");

@@ -54,6 +54,13 @@ fn nor_is_it_confirmed_by_stops_that_cure_something_else() {
 }
 
 #[test]
+fn nor_does_it_hide_a_flag_that_contradicts_the_model() {
+    let slight = || Diagnose::completion("", &model("dense-f16")?)?.on_device(1, "gain");
+    let Some(diagnose) = slight() else { return };
+    diagnose.args("--rope-freq-base 3").run().is("kernel", json!({})).says("--rope-freq-base 3 contradicts the model");
+}
+
+#[test]
 fn a_wrong_kernel_hides_no_crash() {
     let Some(answer) = both(["from-batch", "attention-abort"], 1) else { return };
     answer
