@@ -126,7 +126,9 @@ impl Inquiry<'_> {
 
     /// A wrong group or a race, where the watched pass found a slight fault that the garbage is not due to.
     fn of_another_cause(&mut self) -> Option<(Diagnosis, Circumstances)> {
-        unwatched::has_another_cause(&mut self.reruns, &self.watched).then_some(())?;
+        // A fault that comes and goes may just have stayed away from a rerun that is sound.
+        let is_steady = !self.report.findings.iter().any(reproducers::passes_alone);
+        (is_steady && unwatched::has_another_cause(&mut self.reruns, &self.watched)).then_some(())?;
         let (mut diagnosis, known) = unwatched::check(&mut self.reruns, &self.watched)?;
         diagnosis.also.extend(self.watched.faults().take(3).map(words::harmless));
         Some((diagnosis, known))

@@ -50,10 +50,15 @@ fn write_c_file(finding: &Finding, lib: &Path, folder: &Path, time: Duration) ->
     std::fs::write(folder.join(C_FILE), written.source).ok().map(|()| folder.join(C_FILE))
 }
 
+/// Whether the node was right when it was replayed.
+pub(super) fn passes_alone(finding: &Finding) -> bool {
+    finding.experiments.iter().any(|line| line == PASSES_ALONE)
+}
+
 pub(super) fn add(diagnosis: &mut Diagnosis, finding: &Finding, program: &Program, reruns: &Reruns) {
     let Some(bundle) = finding.bundle.as_deref().map(Path::new) else { return };
     diagnosis.reproducer = Some(bundle.display().to_string());
-    if finding.experiments.iter().any(|line| line == PASSES_ALONE) {
+    if passes_alone(finding) {
         return diagnosis.when.push("only within the run: the node alone is right".to_owned());
     }
     let (lib, time) = (program.library.parent().unwrap_or(&program.library), reruns.time_left().mul_f64(SHARE));
