@@ -13,6 +13,9 @@ mod watch;
 
 use std::process::ExitCode;
 
+#[doc(hidden)]
+pub use system::FAVOURS_SPEED;
+
 /// Runs the command line of this process. Workers are started by running the same executable again, so this must
 /// be what its `main` calls.
 pub fn main() -> ExitCode {

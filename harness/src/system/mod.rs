@@ -13,6 +13,7 @@ use std::{
 };
 
 pub(crate) use process::*;
+pub use resources::FAVOURS_SPEED;
 pub(crate) use resources::*;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);

@@ -11,6 +11,8 @@ const MMAP_THRESHOLD: &str = "MALLOC_MMAP_THRESHOLD_";
 const TUNABLES: &str = "GLIBC_TUNABLES";
 
 static IS_FRUGAL: AtomicBool = AtomicBool::new(false);
+/// Whether the binary's allocator may hold some tens of MiB more, to be faster.
+pub static FAVOURS_SPEED: AtomicBool = AtomicBool::new(false);
 
 /// Bytes that can be allocated without swapping, within the container's limit if there is one.
 pub(crate) fn available_memory() -> u64 {

@@ -4,6 +4,7 @@ use std::{
     collections::VecDeque,
     sync::{
         Arc, Condvar, Mutex,
+        atomic::Ordering,
         mpsc::{self, Receiver, RecvTimeoutError, Sender},
     },
     thread,
@@ -21,6 +22,8 @@ const ROOM_BYTES: u64 = 2 << 30;
 const MAX_CASES: u64 = 512;
 /// Cases that are prepared at once. Large ones share their work out besides.
 const MAX_PRODUCERS: usize = 32;
+/// From so many cases on, what is prepared ahead takes far more memory than a faster allocator does.
+const LONG_PLAN: usize = 512;
 
 struct Room {
     free: Mutex<u64>,
@@ -97,6 +100,9 @@ fn is_over(deadline: Option<Instant>) -> bool {
 impl Supply {
     /// So many queues. Each case comes with the numbers of those that get its job.
     pub fn start(cases: Vec<(Case, Vec<usize>)>, count: usize, settings: &Settings) -> Vec<Supply> {
+        if cases.len() >= LONG_PLAN && settings.memory.is_none() {
+            system::FAVOURS_SPEED.store(true, Ordering::Relaxed);
+        }
         let (queues, receivers): (Vec<_>, Vec<_>) = (0..count).map(|_| mpsc::channel()).unzip();
         let devices = cases.iter().map(|(_, takers)| takers.len()).max().unwrap_or(1);
         // Each device has its own copies of a case's tensors and answer.
